@@ -1,0 +1,1 @@
+"""The ClientApp: hosts clients, and does what a compromised one does."""

@@ -1,0 +1,1 @@
+"""What the server and the clients agree on: settings, seeds, messages and the stream."""

@@ -1,0 +1,20 @@
+"""The two ways in which fedward stops, and the wording of a typo."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """A mistake in what the user gave. The message names the cause and the fix. Exit status 2."""
+
+
+class RunError(RuntimeError):
+    """A run that started and could not finish. Exit status 1."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """Refuse `name`, suggesting the closest of `known`, or all of them when none is close."""
+    choices = sorted(known)
+    if close := get_close_matches(name.lower(), choices, n=1):
+        return UserError(f"Unknown {kind} {name!r}. Did you mean {close[0]!r}?")
+    return UserError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices) or 'none'}.")

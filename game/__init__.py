@@ -1,0 +1,1 @@
+"""The protection game and the incentive game. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Policies, rollouts, REINFORCE and PPO. Knows nothing of Flower or the games."""

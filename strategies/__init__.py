@@ -1,0 +1,1 @@
+"""Aggregation rules, guards and Flower strategies."""
