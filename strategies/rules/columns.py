@@ -49,16 +49,28 @@ def _network(size: int) -> np.ndarray:
 def _sort_tile(
     rows: Floats, chosen: Integers, start: int, network: np.ndarray, tile: Floats
 ) -> None:
+    bits, keys = rows.view(np.int32), tile.view(np.int32)
     for i in range(len(chosen)):
-        source = rows[chosen[i], start : start + _TILE]
+        source = bits[chosen[i], start : start + _TILE]
         for j in range(len(source)):
-            tile[i, j] = source[j]
+            keys[i, j] = _ordered(source[j])
     for k in range(len(network)):
         low, high = network[k, 0], network[k, 1]
-        for j in range(tile.shape[1]):
-            a, b = tile[low, j], tile[high, j]
-            tile[low, j] = a if a < b else b
-            tile[high, j] = a if a > b else b
+        for j in range(_TILE):
+            a, b = keys[low, j], keys[high, j]
+            keys[low, j], keys[high, j] = min(a, b), max(a, b)
+    for i in range(len(chosen)):
+        for j in range(_TILE):
+            keys[i, j] = _ordered(keys[i, j])
+
+
+@njit(cache=True)
+def _ordered(bits: np.int32) -> np.int32:
+    """Turn a float's bits into an integer that sorts as the float does, or back again.
+
+    The compiler makes one instruction of an integer minimum, but a slow masked store of a float's.
+    """
+    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
 @njit(cache=True)
