@@ -1,11 +1,16 @@
 """How the server reaches its nodes. None of these settings changes what a run learns."""
 
+from ipaddress import ip_address
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from federation.section import Auto, Section
+
+LOOPBACK = "127.0.0.1"
+ROSTER_VARIABLE = "FEDWARD_ROSTER"
+"""The environment variable that holds the path of the roster."""
 
 
 class NetworkSettings(Section):
@@ -28,6 +33,14 @@ class NetworkSettings(Section):
         return address
 
 
+class Roster(BaseModel):
+    """What `fedward deploy server` tells the ServerApps that run on its machine."""
+
+    stream_address: str
+    nodes: dict[int, str]
+    """Flower's id of each registered key, and the name that the operator gave it."""
+
+
 def split_address(address: str) -> tuple[str, int]:
     """The two parts of `host:port`."""
     parts = urlsplit(f"//{address}")
@@ -39,3 +52,11 @@ def split_address(address: str) -> tuple[str, int]:
 def join_address(host: str, port: int) -> str:
     """`host:port`, with an IPv6 address in brackets."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach `host`."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
