@@ -23,8 +23,8 @@ from strategies.rules.geometry import (
 
 Scale = Annotated[float, Field(ge=0, le=1e9)]
 
-_COARSE_SCALES = (0.5, 1.5, 4.5, 100.0)
-_REFINEMENTS = (0.7, 1.25, 1.6)
+_COARSE_SCALES = (0.5, 1.0, 2.5, 100.0)
+_REFINEMENTS = (0.7, 1.4, 1.9)
 
 
 def gradient_noise(update: Floats, scene: Scene) -> Floats:
@@ -101,30 +101,33 @@ def norm_matched(honest: Floats, scene: Scene) -> Floats:
 
 @stage("collusion")
 def adaptive(honest: Floats, scene: Scene) -> Floats:
-    """Probe the deployed rule for the step from μ that turns its aggregate furthest from μ.
+    """Probe the deployed rule for the update that turns its aggregate furthest from μ.
 
-    It tries −μ, σ and −sign μ at four multiples of the median honest norm, then three more
-    multiples around the best.
+    It tries steps from zero along −μ, and from μ along σ and −sign μ, each at four multiples of
+    the median honest norm, and then three more multiples around the best.
     """
     aggregate = scene.aggregate
     if aggregate is None:
-        raise UserError("The attack 'adaptive' probes the server's rule, so only it can run it.")
+        raise UserError("The attack 'adaptive' probes the server's rule, so it runs on the server.")
     center = honest.mean(axis=0)
-
-    def agreement(step: Floats) -> float:
-        result = aggregate(center + step)
-        return sum(float(unit(result[b]) @ unit(center[b])) for b in scene.blocks.values())
-
-    directions = [
-        _by_block(lambda rows: _typical(-rows.mean(axis=0), rows), honest, scene),
-        _by_block(lambda rows: _typical(rows.std(axis=0), rows), honest, scene),
-        _by_block(lambda rows: _typical(-np.sign(rows.mean(axis=0)), rows), honest, scene),
+    rays = [
+        (np.zeros_like(center), norm_matched(honest, scene)),
+        (center, _by_block(lambda rows: _typical(rows.std(axis=0), rows), honest, scene)),
+        (center, _by_block(lambda rows: _typical(-np.sign(rows.mean(0)), rows), honest, scene)),
     ]
-    steps = [np.float32(scale) * direction for direction in directions for scale in _COARSE_SCALES]
-    scores = [agreement(step) for step in steps]
-    nearby = [np.float32(scale) * steps[np.argmin(scores)] for scale in _REFINEMENTS]
-    scores += [agreement(step) for step in nearby]
-    return center + (steps + nearby)[np.argmin(scores)]
+
+    def forge(ray: int, scale: float) -> Floats:
+        origin, step = rays[ray]
+        return origin + np.float32(scale) * step
+
+    def probe(ray: int, scale: float) -> tuple[float, int, float]:
+        result = aggregate(forge(ray, scale))
+        agreement = sum(float(unit(result[b]) @ unit(center[b])) for b in scene.blocks.values())
+        return agreement, ray, scale
+
+    best = min(probe(ray, scale) for ray in range(len(rays)) for scale in _COARSE_SCALES)
+    best = min(best, *(probe(best[1], best[2] * factor) for factor in _REFINEMENTS))
+    return forge(best[1], best[2])
 
 
 def _moments(honest: Floats) -> tuple[Floats, Floats]:
