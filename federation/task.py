@@ -1,13 +1,22 @@
-"""The settings of the task and its learner, and the one place where they become a `Learner`.
+"""The settings of the task and its learner, and what the rest of fedward does with them.
 
 Importing this module loads neither torch nor Gymnasium.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
+from federation import plugins
+from federation.errors import UserError
 from federation.section import Auto, Section
+
+if TYPE_CHECKING:
+    import gymnasium
+
+    from learning.learner import TaskLearner
 
 Rate = Annotated[float, Field(gt=0, le=1000)]
 Unit = Annotated[float, Field(ge=0, le=1)]
@@ -21,7 +30,7 @@ class TaskSettings(Section):
     env_kwargs: str = ""
     """Arguments for every environment, as in `g=9.0, mass_scale=1.2`."""
     client_env_kwargs: str = ""
-    """Lists of arguments that are dealt to the clients in turn, as in `gravity_scale=[0.8, 1.2]`."""
+    """Lists of arguments, dealt to the clients in turn, as in `gravity_scale=[0.8, 1.2]`."""
     episode_limit: Annotated[int, Field(ge=1, le=1_000_000)] | Auto = "auto"
     """Steps after which an episode is cut off. `auto` is the task's own limit, or else 1,000."""
     server_env: Literal["same", "none"] = "same"
@@ -66,3 +75,47 @@ class TaskSettings(Section):
     """PPO: λ of generalized advantage estimation."""
     entropy_bonus: Annotated[float, Field(ge=0, le=10)] | Auto = "auto"
     """PPO: the weight of the policy's entropy in the objective."""
+
+
+def resolve_task(settings: TaskSettings) -> dict[str, Any]:
+    """A value for every key that the task decides, in kebab case. Refuses an unusable task."""
+    from federation.task_defaults import resolve
+
+    with _as_user_error():
+        return resolve(settings)
+
+
+def build_learner(
+    settings: TaskSettings, *, node_env_kwargs: Mapping[str, Any] = {}, server: bool = False
+) -> "TaskLearner":
+    """The learner for resolved settings. A node's own arguments override the run's."""
+    from federation.task_learner import assemble
+
+    with _as_user_error():
+        return assemble(settings, node_env_kwargs, server and settings.server_env == "none")
+
+
+def make_env(settings: TaskSettings, **kwargs: Any) -> "gymnasium.Env":
+    """One environment with flat observations, under `env-kwargs` and then `kwargs`."""
+    from federation.task_text import read_task
+
+    with _as_user_error():
+        return read_task(settings).make(**kwargs)
+
+
+def plugin_modules(settings: TaskSettings) -> list[str]:
+    """The users' modules that the server needs for this task."""
+    modules = [spec.module for spec in plugins.parse(settings.policy) if spec.module]
+    if ":" in settings.env and settings.server_env == "same":
+        modules.append(settings.env.partition(":")[0])
+    return modules
+
+
+@contextmanager
+def _as_user_error() -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except ValueError as error:
+        raise UserError(str(error)) from error

@@ -1,0 +1,50 @@
+"""The one place where resolved settings become a `Learner`."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from federation import plugins
+from federation.errors import UserError
+from federation.task_text import read_actions, read_sizes, read_task
+from learning.experience import Rollouts
+from learning.learner import TaskLearner
+from learning.networks import Network, Perceptron, UserNetwork
+from learning.optimizers import ascent
+from learning.policy import Policy
+from learning.reinforce import Reinforce
+from learning.rollouts.cartpole import CartPoleRollouts
+from learning.rollouts.lockstep import LockstepRollouts
+
+_GROUP_VALUES = 2**18
+"""Clients are worked through in groups that observe about this many numbers at most."""
+
+
+def assemble(settings: Any, node_arguments: Mapping[str, Any], no_env: bool) -> TaskLearner:
+    """The learner that `settings` describe, once no `auto` is left in them."""
+    task = read_task(settings, node_arguments)
+    size, actions = settings.observation_size, read_actions(settings.action_space)
+    policy = Policy(_network(settings, actions.size), actions)
+    move = ascent(settings.server_optimizer, settings.learning_rate, settings.learning_rate_halving)
+    standardize = settings.return_normalization == "standardized"
+    algorithm = Reinforce(policy, settings.discount, standardize, move)
+    rollouts: Rollouts | None = None
+    if not no_env and isinstance(policy.network, Perceptron):
+        rollouts = CartPoleRollouts.matching(task)
+    rollouts = rollouts or LockstepRollouts(task, (size, actions))
+    effort = max(_GROUP_VALUES // (size * settings.episode_limit), 32)
+    return TaskLearner(algorithm, rollouts, period=1, group_effort=effort)
+
+
+def _network(settings: Any, outputs: int) -> Network:
+    specs = plugins.parse(settings.policy)
+    if len(specs) > 1 or (specs[0].module is None and specs[0].options):
+        raise UserError(
+            f"Bad setting policy = {settings.policy!r}. Write mlp, which hidden-sizes and "
+            "activation shape, or one module:attribute."
+        )
+    factory = plugins.find("policy", specs[0].name, {"mlp": Perceptron})
+    if factory is not Perceptron:
+        return UserNetwork(partial(factory, **specs[0].options), settings.observation_size, outputs)
+    sizes = (settings.observation_size, *read_sizes(settings.hidden_sizes), outputs)
+    return Perceptron(sizes, tanh=settings.activation == "tanh", last_gain=0.01)

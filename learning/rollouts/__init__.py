@@ -1,0 +1,1 @@
+"""The ways to run a policy: a compiled CartPole, compiled MuJoCo steps, and any Gymnasium task."""
