@@ -19,7 +19,7 @@ Indices = NDArray[np.intp]
 EXACT_CLIENTS = 20
 """Up to this many clients the exact route never gives up."""
 PATIENCE = 8192
-"""Above that, it stops after this many pairs with its best set, which is at least the greedy one."""
+"""Above that, it stops after this many pairs with its best set, the greedy one at worst."""
 
 _TINY = 1e-12
 
@@ -53,7 +53,7 @@ class Knapsack:
         size = len(cost)
         costs = cost if values.shape[1] == size else np.concatenate((cost, cost))
         order = (costs / np.maximum(values, 1e-200)).argsort(axis=1)
-        # No set holds more clients than the cheapest ones. With equal costs the bound is then tight.
+        # No set holds more clients than the cheapest ones. This makes equal costs easy.
         ascending = np.sort(cost)
         most = ascending.cumsum().searchsorted(allowance(budget), side="right")
         capacity = min(allowance(budget), ascending[size - most :].sum() * (1 + _TINY / 4))

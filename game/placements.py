@@ -53,7 +53,7 @@ def stackelberg_paper(
 
 
 def stackelberg(game: Game, turn: Turn, *, effort: Effort = 1.0) -> Mask:
-    """The best fixed set: exact up to 20 clients, then searched in time proportional to `effort`."""
+    """The best fixed set: exact up to 20 clients, then searched for longer with more `effort`."""
     if game.size <= EXACT_CLIENTS:
         return _kept(turn, lambda: exact_search(game))
     return _kept(turn, lambda: local_search(game, turn.rng, effort))

@@ -61,6 +61,11 @@ class Game:
         """K, the number of clients."""
         return len(self.damage)
 
+    @property
+    def interchangeable(self) -> bool:
+        """Whether all clients are alike."""
+        return not np.ptp([self.damage, self.defense_cost, self.attack_cost], axis=1).any()
+
     @cached_property
     def prior(self) -> float:
         """π₀, the attacker's belief that any one client is protected."""
@@ -73,7 +78,7 @@ class Game:
         return self.knapsack(self.prior)
 
     def values(self, prior: Floats | float) -> Floats:
-        """w·(1 − δ·posterior), shaped (2, K): for a client that looks open, and one that does not."""
+        """w·(1 − δ·posterior), shaped (2, K): if the client looks open, and if it does not."""
         return favor_earlier(self.damage * (1 - self.strength * posterior(prior, self.accuracy)))
 
     def knapsack(self, prior: Floats | float) -> Knapsack:
