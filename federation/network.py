@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, field_validator
 from federation.section import Auto, Section
 
 LOOPBACK = "127.0.0.1"
-ROSTER_VARIABLE = "FEDWARD_ROSTER"
-"""The environment variable that holds the path of the roster."""
+SITE_VARIABLE = "FEDWARD_SITE"
+"""The environment variable that holds the path of a `Site`, as JSON."""
 
 
 class NetworkSettings(Section):
@@ -33,7 +33,7 @@ class NetworkSettings(Section):
         return address
 
 
-class Roster(BaseModel):
+class Site(BaseModel):
     """What `fedward deploy server` tells the ServerApps that run on its machine."""
 
     stream_address: str

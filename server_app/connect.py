@@ -1,6 +1,6 @@
 """From the grid that Flower hands the ServerApp to the grid that the rounds run on."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from threading import Thread
@@ -9,7 +9,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid
 
 from federation.grid import CarrierGrid
-from federation.network import LOOPBACK, Roster, split_address
+from federation.network import LOOPBACK, Site, split_address
 from federation.settings import Settings
 from server_app import enrol
 from server_app.connect_flower import Post, relay
@@ -39,31 +39,28 @@ def connect(
         yield Connection(grid, _numbered(grid.get_node_ids()))
         return
     simulated = is_simulation(grid, context)
-    roster = None if simulated else enrol.read_roster()
+    site = None if simulated else enrol.read_site()
     post = Post(grid)
     board = Switchboard(deadline=settings.round_timeout, max_reply_bytes=max_reply_bytes)
     least = 1 if settings.min_nodes == "auto" else settings.min_nodes
-    names = roster.nodes if roster else enrol.discover(post, least, settings.node_wait)
+    names = site.nodes if site else enrol.discover(post, least, settings.node_wait)
     needed = len(names) if settings.min_nodes == "auto" and not simulated else least
     enrol.check_needed(needed, names)
     failures: dict[int, str] = {}
     with ExitStack() as stack:
         stack.callback(board.close)
         stack.callback(post.closed.set)
-        look: Callable[[], Collection[int]]
         if settings.transport == "flower":
-            look = post.online
             for node in names:
                 Thread(target=relay, args=(post, board, node), daemon=True).start()
         else:
-            from server_app.connect_stream import listening  # Local training needs no gRPC.
+            from server_app.connect_stream import listening  # Local training makes no keys.
 
-            look = board.nodes
-            host, port = _stream_address(settings, roster, simulated)
+            host, port = _stream_address(settings, site, simulated)
             for node, letter in stack.enter_context(listening(board, names, host, port)).items():
                 arguments = (post, board, node, letter, failures)
                 Thread(target=enrol.keep_inviting, args=arguments, daemon=True).start()
-        present = _wait(look, names, needed, settings.node_wait, failures)
+        present = _wait(board, names, needed, settings.node_wait, failures)
         if len(present) < needed:
             raise enrol.too_few(names, present, needed, post.online(), failures)
         # A simulation runs only as many nodes at once as Ray has actors. The others never dial.
@@ -71,7 +68,7 @@ def connect(
 
 
 def _wait(
-    look: Callable[[], Collection[int]],
+    board: Switchboard,
     names: Collection[int],
     needed: int,
     patience: float,
@@ -83,13 +80,13 @@ def _wait(
         hopeful = [node for node in names if node in present or node not in failures]
         return len(present) >= needed or len(hopeful) < needed
 
-    return enrol.gather(lambda: set(look()).intersection(names), decided, patience)
+    return enrol.gather(board.connected, decided, patience)
 
 
-def _stream_address(settings: Settings, roster: Roster | None, simulated: bool) -> tuple[str, int]:
+def _stream_address(settings: Settings, site: Site | None, simulated: bool) -> tuple[str, int]:
     if not simulated and settings.stream_address != "auto":
         return split_address(settings.stream_address)
-    return split_address(roster.stream_address) if roster else (LOOPBACK, 0)
+    return split_address(site.stream_address) if site else (LOOPBACK, 0)
 
 
 def _numbered(nodes: Collection[int]) -> dict[int, str]:

@@ -78,10 +78,17 @@ def _pause(waited: float) -> float:
 
 
 def relay(post: Post, board: Switchboard, node: int) -> None:
-    """Work one node's line over Flower's messaging, until the run ends."""
-    line = board.open(node)
-    for order in iter(line.orders.get, None):
-        board.deliver(line, _outcome(post.exchange(node, MessageType.TRAIN, wrap(order))))
+    """Work one node's line over Flower's messaging whenever it is online, until the run ends."""
+    while not post.closed.wait(_DIRECTORY_SECONDS):
+        if node not in post.online():
+            continue
+        line = board.open(node)
+        for order in iter(line.orders.get, None):
+            reply = post.exchange(node, MessageType.TRAIN, wrap(order))
+            if reply is ABSENT:
+                board.hang_up(line, ABSENT)
+            else:
+                board.deliver(line, _outcome(reply))
 
 
 def _outcome(reply: Message | str) -> bytes | str:

@@ -42,7 +42,7 @@ class Switchboard:
 
     def nodes(self) -> list[int]:
         with self._lock:
-            return sorted(self._lines)
+            return [node for node, line in self._lines.items() if line.ticket is None]
 
     def send(self, node: int, ticket: int, payload: bytes) -> None:
         with self._lock:
@@ -58,6 +58,11 @@ class Switchboard:
             return self._answers.get(timeout=timeout)
         except Empty:
             return None
+
+    def connected(self) -> list[int]:
+        """The nodes that have a line. `nodes` leaves out those that still owe a reply."""
+        with self._lock:
+            return sorted(self._lines)
 
     def open(self, node: int) -> Line:
         """A new line to a node that has proved who it is. It replaces any older one."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from flwr.app import Message
 
 from federation.errors import RunError, UserError
-from federation.network import ROSTER_VARIABLE, Roster
+from federation.network import SITE_VARIABLE, Site
 from federation.stream import ATTACH, Invitation
 from server_app.connect_flower import Post
 from server_app.connect_lines import Switchboard
@@ -20,18 +20,18 @@ _SETTLE_SECONDS = 1.0
 _MOST_NAMED = 20
 
 
-def read_roster() -> Roster | None:
-    """The roster of `fedward deploy server`, or None under any other SuperLink."""
-    if not (path := os.environ.get(ROSTER_VARIABLE)):
+def read_site() -> Site | None:
+    """What `fedward deploy server` set up, or None under any other SuperLink."""
+    if not (path := os.environ.get(SITE_VARIABLE)):
         return None
     try:
-        return Roster.model_validate_json(Path(path).read_bytes())
+        return Site.model_validate_json(Path(path).read_bytes())
     except FileNotFoundError:
         raise RunError("The server is still starting. Submit the run once it is ready.") from None
 
 
 def discover(post: Post, needed: int, patience: float) -> dict[int, str]:
-    """Without a roster, the nodes are those online at the start."""
+    """Under a SuperLink that is not ours, the nodes are those online at the start."""
     found = gather(post.online, lambda nodes: len(nodes) >= needed, patience)
     if len(found) < needed:
         raise RunError(
@@ -70,7 +70,7 @@ def keep_inviting(
     """
 
     def attached() -> bool:
-        return node in board.nodes()
+        return node in board.connected()
 
     while not post.closed.is_set():
         reply = None if attached() else post.exchange(node, ATTACH, invitation.content(), attached)
