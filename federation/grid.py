@@ -134,4 +134,6 @@ def _reply(got: Answer) -> Message:
 def _metadata(
     kind: str, source: int, destination: int, message_id: str = "", reply_to: str = ""
 ) -> Metadata:
-    return Metadata(0, message_id, source, destination, reply_to, "", time.time(), DEFAULT_TTL, kind)
+    return Metadata(
+        0, message_id, source, destination, reply_to, "", time.time(), DEFAULT_TTL, kind
+    )

@@ -41,7 +41,7 @@ def parse_options(text: str) -> dict[str, Any]:
         call = ast.parse(f"f({text})", mode="eval").body
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
             options = {k.arg: ast.literal_eval(k.value) for k in call.keywords if k.arg}
-            if len(options) == len(call.keywords):
+            if len(options) == len(call.keywords):  # No key twice, and no **mapping.
                 return options
     except (SyntaxError, ValueError, TypeError):
         pass

@@ -8,9 +8,8 @@ from pydantic import Field, NonNegativeInt, ValidationError
 from federation.errors import UserError, unknown
 from federation.network import NetworkSettings
 from federation.section import Auto, Section
-from federation.task import TaskSettings
-
-MAX_CLIENTS = 10_000
+from federation.table import MAX_CLIENTS
+from federation.task import TaskSettings, resolve_task
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
@@ -131,6 +130,15 @@ class Settings(
     def flat(self) -> dict[str, Any]:
         """Kebab-case keys with scalar values, as Flower and TOML hold them."""
         return self.model_dump(by_alias=True)
+
+    def filled(self, values: Mapping[str, Any]) -> Self:
+        """These settings, with `values` in the place of those that are still `auto`."""
+        flat = self.flat()
+        return self.parse(flat | {k: v for k, v in values.items() if flat[k] == "auto"})
+
+    def with_task_resolved(self) -> Self:
+        """These settings, with all that depends on the task chosen."""
+        return self.filled(resolve_task(self))
 
 
 def _explain(error: ValidationError, values: Mapping[str, Any]) -> str:

@@ -16,7 +16,7 @@ COMMANDS = {
     "evaluate": "policy",
     "export": "policy",
     "record": "policy",
-    "list": "listing",
+    "demo": "demo",
 }
 
 
@@ -35,6 +35,7 @@ def main() -> None:
             app.command(name)(getattr(import_module(f"fedward.cli.{module}"), name))
         except ModuleNotFoundError:
             continue
+    app.command("list")(import_module("fedward.cli.listing").listing)
     try:
         app.add_typer(import_module("fedward.cli.deploy").app, name="deploy")
     except ModuleNotFoundError:

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 
 JsonFlag = Annotated[
-    bool, typer.Option("--json", help="Print one JSON object, and nothing else, on standard output.")
+    bool,
+    typer.Option("--json", help="Print one JSON object, and nothing else, on standard output."),
 ]
 
 
