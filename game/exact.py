@@ -4,6 +4,8 @@ The attacker's reply depends on the signal alone. So all 2^K replies are found o
 them backwards through the channel, one client at a time, gives H(x) for every x.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numba import njit
 
@@ -30,6 +32,7 @@ def affordable_sets(game: Game) -> Mask:
     return subset_sums(game.defense_cost) <= allowance(game.defense_budget)
 
 
+@lru_cache(maxsize=1)
 def every_reply(game: Game) -> Indices:
     """The forgetful attacker's targets for each of the 2^K signals.
 
@@ -47,15 +50,29 @@ def every_reply(game: Game) -> Indices:
 
 def every_damage(game: Game) -> Floats:
     """H(x) of equation 5 for each of the 2^K sets, affordable or not."""
-    total = np.zeros(1 << game.size)
-    _expect(every_reply(game), game.damage, float(game.accuracy), float(game.strength), total)
-    return total
+    replies, accuracy = every_reply(game), float(game.accuracy)
+
+    def damage_to(start: int, stop: int) -> Floats:
+        """The damage to these clients, as a function of their x and of the others' signals."""
+        if stop - start == 1:
+            table = (replies & (1 << start) != 0) * game.damage[start]
+            _blur(table, start, stop, accuracy)
+            table.reshape(-1, 2, 1 << start)[:, 1] *= 1 - game.strength
+            return table
+        middle = (start + stop) // 2
+        first, second = damage_to(start, middle), damage_to(middle, stop)
+        _blur(first, middle, stop, accuracy)
+        _blur(second, start, middle, accuracy)
+        first += second
+        return first
+
+    return damage_to(0, game.size)
 
 
 def exact_search(game: Game) -> Mask:
     """The affordable set with the least expected damage; among equals, the cheapest."""
     damage = np.where(affordable_sets(game), every_damage(game), np.inf)
-    best = np.flatnonzero(damage <= damage.min() * (1 + 1e-12))
+    best = np.flatnonzero(damage <= damage.min() + 1e-13 * game.damage.sum())
     return to_masks(best[[subset_sums(game.defense_cost)[best].argmin()]], game.size)[0]
 
 
@@ -115,20 +132,13 @@ def _join(
 
 
 @njit(cache=True)
-def _expect(
-    replies: Indices, damage: Floats, accuracy: float, strength: float, total: Floats
-) -> None:
-    chance = np.empty(len(replies))
-    for client in range(len(damage)):
-        for signal in range(len(replies)):
-            chance[signal] = replies[signal] >> client & 1
-        for axis in range(len(damage)):
-            stride = 1 << axis
-            for block in range(0, len(chance), 2 * stride):
-                for index in range(block, block + stride):
-                    shift = (1 - accuracy) * (chance[index + stride] - chance[index])
-                    chance[index] += shift
-                    chance[index + stride] -= shift
-        for protected in range(len(total)):
-            exposure = damage[client] * (1 - strength * (protected >> client & 1))
-            total[protected] += exposure * chance[protected]
+def _blur(table: Floats, start: int, stop: int, accuracy: float) -> None:
+    """Turn a function of the signal into its expectation given x, for clients `start` to `stop`."""
+    for client in range(start, stop):
+        stride = 1 << client
+        for block in range(0, len(table), 2 * stride):
+            for index in range(block, block + stride):
+                looks_open, looks_protected = np.uintp(index), np.uintp(index + stride)
+                shift = (1 - accuracy) * (table[looks_protected] - table[looks_open])
+                table[looks_open] += shift
+                table[looks_protected] -= shift

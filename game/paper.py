@@ -3,7 +3,7 @@
 import numpy as np
 
 from game.exact import affordable_sets, every_reply, to_masks
-from game.knapsack import Mask, pack
+from game.knapsack import Floats, Mask, pack
 from game.protection import Game, observe
 
 _ENUMERATED_CLIENTS = 15
@@ -28,7 +28,7 @@ def paper_search(game: Game, rng: np.random.Generator, candidates: int) -> Mask:
         sets = [ratio_greedy(game)]
         sets += [pack(order, game.defense_cost, game.defense_budget) for order in orders]
 
-    def damages(protected: Mask, start: int, stop: int) -> np.ndarray:
+    def damages(protected: Mask, start: int, stop: int) -> Floats:
         signals = protected ^ errors[start:stop]
         if game.size <= _ENUMERATED_CLIENTS:
             return replies[signals @ bits] @ game.exposure(protected)

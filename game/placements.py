@@ -8,6 +8,7 @@ from annotated_types import Interval
 
 from game.exact import exact_search
 from game.knapsack import EXACT_CLIENTS, Floats, Mask, pack
+from game.mixture import draw, plan_mixture
 from game.paper import paper_search, ratio_greedy
 from game.protection import Game, Turn
 from game.search import local_search
@@ -61,7 +62,9 @@ def stackelberg(game: Game, turn: Turn, *, effort: Effort = 1.0) -> Mask:
 
 def stackelberg_mixed(game: Game, turn: Turn, *, effort: Effort = 1.0) -> Mask:
     """A secret draw each round, from the distribution that best resists an attacker who learns."""
-    return random(game, turn)
+    if "score" not in turn.state and "sets" not in turn.state:
+        turn.state.update(plan_mixture(game, turn.rng, effort))
+    return draw(game, turn.state, 1, turn.rng)[0]
 
 
 def _kept(turn: Turn, plan: Callable[[], Mask]) -> Mask:
