@@ -21,12 +21,13 @@ EXACT_CLIENTS = 20
 PATIENCE = 8192
 """Above that, it stops after this many pairs with its best set, the greedy one at worst."""
 
-_TINY = 1e-12
+_ROUNDING = 4e-16
+"""A bound on the relative error that each term adds to a sum."""
 
 
 def allowance(budget: float) -> float:
     """The budget with room for rounding, so that 0.1 + 0.2 fits into 0.3."""
-    return budget * (1 + 1e-10)
+    return budget * (1 + 1e-11)
 
 
 def favor_earlier(values: Floats) -> Floats:
@@ -56,7 +57,8 @@ class Knapsack:
         # No set holds more clients than the cheapest ones. This makes equal costs easy.
         ascending = np.sort(cost)
         most = ascending.cumsum().searchsorted(allowance(budget), side="right")
-        capacity = min(allowance(budget), ascending[size - most :].sum() * (1 + _TINY / 4))
+        dearest = ascending[size - most :].sum()
+        capacity = min(allowance(budget), dearest * (1 + size * _ROUNDING))
         value = values[np.arange(len(values))[:, None], order]
         return cls(value, costs[order], order % size, order >= size, capacity)
 
@@ -167,7 +169,8 @@ def _exact_route(
         return True
     price = items[1, split] / items[0, split]
     ceiling = worth + room * price
-    margin = ceiling * _TINY
+    rounding = len(taken) * _ROUNDING
+    margin = 2 * rounding * ceiling
     pairs[0, 0, 0], pairs[0, 0, 1], pairs[0, 0, 2] = room, worth, -1
     side, alive, steps, work, winner = 0, 1, 0, 0, -1
     inner, outer = split - 1, split
@@ -207,7 +210,7 @@ def _exact_route(
                 steps += 1
             if room >= 0 and worth > best + margin:
                 best, winner = worth, step
-            if kept and pairs[1 - side, kept - 1, 0] - room <= capacity * _TINY / 4:
+            if kept and pairs[1 - side, kept - 1, 0] - room <= capacity * rounding / 8:
                 kept -= 1
             pairs[1 - side, kept, 0], pairs[1 - side, kept, 1] = room, worth
             pairs[1 - side, kept, 2] = step
