@@ -21,18 +21,28 @@ class MalformedError(ValueError):
     """A message that does not follow the layout. The text is the reason to record."""
 
 
+def bytes_record(data: bytes) -> ArrayRecord:
+    """A record that holds `data` as it is, which spares a NumPy header in every round."""
+    record = ArrayRecord()
+    record[_KEY] = Array(dtype="uint8", shape=(len(data),), stype="bytes", data=data)
+    return record
+
+
+def bytes_in(record: object) -> bytes:
+    """The inverse of `bytes_record`."""
+    if not isinstance(record, ArrayRecord) or _KEY not in record:
+        raise MalformedError("no payload")
+    return record[_KEY].data
+
+
 def wrap(payload: bytes) -> RecordDict:
     """Message content that holds `payload`."""
-    array = Array(dtype="uint8", shape=(len(payload),), stype="safetensors", data=payload)
-    return RecordDict({_KEY: ArrayRecord({_KEY: array})})
+    return RecordDict({_KEY: bytes_record(payload)})
 
 
 def unwrap(message: Message) -> bytes:
     """The payload of a message made with `wrap`."""
-    record = message.content.get(_KEY)
-    if not isinstance(record, ArrayRecord) or _KEY not in record:
-        raise MalformedError("no payload")
-    return record[_KEY].data
+    return bytes_in(message.content.get(_KEY))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The one model behind `pyproject.toml`, `flwr run -c`, TOML files and `--set`."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, ValidationError
@@ -139,6 +141,11 @@ class Settings(
     def with_task_resolved(self) -> Self:
         """These settings, with all that depends on the task chosen."""
         return self.filled(resolve_task(self))
+
+
+def home() -> Path:
+    """Where relative paths start. Flower's server keeps the folder of whoever started it first."""
+    return Path(os.environ.get("FEDWARD_HOME") or "~/fedward").expanduser().absolute()
 
 
 def _explain(error: ValidationError, values: Mapping[str, Any]) -> str:

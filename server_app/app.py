@@ -1,6 +1,5 @@
 """The ServerApp: checks the settings, takes the run folder, reaches the nodes and trains."""
 
-import os
 import secrets
 import time
 from contextlib import closing
@@ -12,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from federation.errors import UserError
 from federation.grid import CarrierGrid
-from federation.settings import Settings
+from federation.settings import Settings, home
 from server_app.connect import connect, is_simulation
 from server_app.patience import Patience
 from server_app.preparation import Prepared, prepare, simulated_secret
@@ -33,8 +32,8 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     """Run the job that `context.run_config` describes."""
     started = time.monotonic()
-    prepared = prepare(anchored(Settings.parse(context.run_config), _home()))
-    settings, folder = prepared.settings, folder_for(prepared.settings, _home())
+    prepared = prepare(anchored(Settings.parse(context.run_config), home()))
+    settings, folder = prepared.settings, folder_for(prepared.settings, home())
     shown = bool(context.node_config.get("progress", True))
     # One BLAS thread: sums then keep their order, and the cores stay with the clients.
     with folder.locked(), threadpool_limits(1), Display(settings, folder.path, shown) as display:
@@ -43,11 +42,6 @@ def main(grid: Grid, context: Context) -> None:
         if unfinished:
             _train(grid, context, prepared, folder, display, started)
         display.conclude(folder.summary() or {})
-
-
-def _home() -> Path:
-    """Where relative paths start. Flower's server keeps the folder of whoever started it first."""
-    return Path(os.environ.get("FEDWARD_HOME") or "~/fedward").expanduser().absolute()
 
 
 def anchored(settings: Settings, base: Path) -> Settings:

@@ -4,13 +4,13 @@ import heapq
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MessageType
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType
 from flwr.serverapp import Grid
 from numpy.typing import NDArray
 
 from federation.errors import UserError
 from federation.grid import instruction
-from federation.messages import MalformedError, Order, Report, unwrap, wrap
+from federation.messages import MalformedError, Order, Report, bytes_in, bytes_record, unwrap, wrap
 from federation.seeds import Root, generator
 from federation.settings import Settings
 from server_app.own_work import OwnWork
@@ -25,20 +25,19 @@ _MOST_STEPS = 10**10
 
 
 def record_of(parameters: Floats) -> ArrayRecord:
-    """The model as strategies pass it on. Raw bytes spare a NumPy header in every round."""
-    array = Array(dtype="float32", shape=parameters.shape, stype="raw", data=parameters.tobytes())
-    return ArrayRecord({"parameters": array})
+    """The model as strategies pass it on."""
+    return bytes_record(parameters.tobytes())
 
 
 def parameters_in(arrays: ArrayRecord) -> Floats:
     """The inverse of `record_of`."""
-    return np.frombuffer(arrays["parameters"].data, np.float32).copy()
+    return np.frombuffer(bytes_in(arrays), np.float32).copy()
 
 
 def deal(
     efforts: Integers, nodes: Mapping[int, str], pinned: Sequence[str] | None, head_start: int
 ) -> Hosts:
-    """Each client's node: as `pinned` by name in the table, or else so that the efforts come out even.
+    """Each client's node: as `pinned` by name, or else so that the efforts come out even.
 
     `head_start` is work that the first node has besides, when it shares the server's process.
     """

@@ -13,7 +13,7 @@ from server_app.records import Records
 from server_app.rounds import Rounds
 from server_app.run_folder import BEST_POLICY, POLICY, RunFolder
 
-_SECONDS_BETWEEN_CHECKPOINTS = 1.0
+_SECONDS_BETWEEN_CHECKPOINTS = 2.0
 
 
 class Training:

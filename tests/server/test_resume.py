@@ -77,7 +77,7 @@ from strategies.rules import AGGREGATORS
 def median(updates, context):
     flag = pathlib.Path("stalled")
     if context.round == 5 and not flag.exists():
-        time.sleep(1.1)  # Makes a checkpoint due.
+        time.sleep(2.1)  # Makes a checkpoint due.
     if context.round == 9 and not flag.exists():
         flag.touch()
         time.sleep(600)
