@@ -1,5 +1,6 @@
 """Submit a run to a server on this machine, follow it, and learn how it really ended."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from server_app.preparation import Prepared
 from server_app.run_folder import RunFolder
 
 _TRACEBACK = "ServerApp raised an exception"
+_CHATTER = re.compile(r"\S*INFO |Using SuperLink|Successfully installed")
 _FAILURE = "ServerApp failed with exception: "
 
 
@@ -52,7 +54,7 @@ def _follow(flwr: FlowerCli, run: str) -> str:
             line = data.decode(errors="replace")
             if held or _TRACEBACK in line:
                 held += line
-            else:
+            elif not _CHATTER.match(line):
                 print(line, end="", file=sys.stderr, flush=True)
     return held
 
