@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#3b3f46", "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#8c6d31")
 SHADES = LinearSegmentedColormap.from_list("shades", ["#f2a97f", "#fbf3e6", "#8fc3e3"])
-MOST_PANELS = 48
-MOST_ROWS = 40
+_MOST_PANELS = 48
 _POINTS = 100
 
 
@@ -30,9 +29,8 @@ def learning_curves(results: Results) -> Chart:
     axes = results.study.axes
     sizes = [len({labels[i] for labels in results.cells}) for i in range(len(axes))]
     # The first axis is the one compared, unless only another has few enough values to read.
-    along = next((i for i, size in enumerate(sizes) if 1 < size <= len(COLOURS)), 0)
-    if sizes and sizes[0] <= 2 * len(COLOURS) and sizes[0] > 1:
-        along = 0
+    readable = (i for i, size in enumerate(sizes) if 1 < size <= len(COLOURS) * (1 if i else 3))
+    along = next(readable, 0)
     groups: dict[str, dict[str, Cell]] = {}
     for labels, cell in results.cells.items():
         others = [i for i in range(len(axes)) if i != along]
@@ -50,7 +48,7 @@ def learning_curves(results: Results) -> Chart:
             ]
         )
     ]
-    shown = sets[:MOST_PANELS]
+    shown = sets[:_MOST_PANELS]
     bands = {cell.labels: _band(cell) for _, lines in shown for _, _, cell in lines}
     limits = _limits([edge for _, mean, sd in bands.values() for edge in (mean - sd, mean + sd)])
     panels = [
@@ -78,7 +76,7 @@ def interquartile(results: Results) -> Chart:
 
     note = "Interquartile mean with its 95% bootstrap interval. Each small dot is a seed."
     panels = _forests(results, list(results.cells.values()), row, zero=False)
-    return Chart("iqm", "Spread over seeds", note, panels, 2)
+    return Chart("iqm", "Spread over seeds", note, panels, _across(panels))
 
 
 def differences(results: Results) -> Chart:
@@ -90,11 +88,13 @@ def differences(results: Results) -> Chart:
 
     note = "Mean difference on the same seeds, with Student's 95% interval."
     panels = _forests(results, tables.compared(results), row, zero=True)
-    return Chart("differences", f"Against {tables.baseline_name(results)}", note, panels, 2)
+    return Chart(
+        "differences", f"Against {tables.baseline_name(results)}", note, panels, _across(panels)
+    )
 
 
-def heatmap(table: Table) -> Chart:
-    """A heatmap table as a figure."""
+def heatmap(table: Table, axis: str) -> Chart:
+    """A heatmap table, whose columns are the values of `axis`, as a figure."""
     rows = [[entry for entry in row if isinstance(entry, Quantity)] for row in table.rows]
     start = table.numeric.index(True)
     down = [plain(", ".join(map(str, row[:start])), 40) for row in table.rows]
@@ -105,19 +105,23 @@ def heatmap(table: Table) -> Chart:
         axes.pcolormesh(shades, cmap=SHADES, vmin=0, vmax=1, edgecolors="white", linewidth=1)
         for y, row in enumerate(rows):
             for x, entry in enumerate(row):
-                weight = "bold" if entry.strong else "normal"
-                text = axes.text(x + 0.5, y + 0.5, entry.text, ha="center", va="center")
-                text.set(weight=weight, in_layout=False)
+                text = axes.text(x + 0.5, y + 0.5, entry.text, ha="center", va="center_baseline")
+                text.set_in_layout(False)
         axes.axvline(len(across) - 1, color="white", linewidth=6)
         axes.set_xticks(np.arange(len(across)) + 0.5, across, rotation=30, ha="right")
         axes.set_yticks(np.arange(len(down)) + 0.5, down)
-        axes.set(ylim=(len(down), 0), frame_on=False)
+        axes.set(xlabel=plain(axis, 40), ylim=(len(down), 0), frame_on=False)
         axes.tick_params(length=0)
         axes.grid(False)
 
-    width = 0.6 + 0.075 * max(map(len, down)) + 0.7 * len(across)
-    size = (max(width, 0.08 * len(table.title) + 1), 1.4 + 0.3 * len(down))
-    return Chart(table.name, table.title, table.note, [Panel(table.title, draw, size)])
+    heading = table.title.partition(", by ")[0]
+    width = 0.5 + 0.08 * max(map(len, down)) + max(0.65 * len(across), 0.085 * len(heading))
+    panel = Panel(heading, draw, (width, 1.5 + 0.3 * len(down)))
+    return Chart(table.name, table.title, table.note, [panel])
+
+
+def _across(panels: Sequence[Panel]) -> int:
+    return 3 if len(panels) % 3 == 0 and panels[0].size[0] < 4 else 2
 
 
 def _counted(name: str, cell: Cell) -> str:
@@ -161,7 +165,7 @@ def _forests(
         Panel(
             METRICS[metric].title,
             partial(_draw_forest, names, [row(cell, metric) for cell in cells], zero),
-            (4.4, 0.9 + 0.26 * len(cells)),
+            (2.6 + 0.07 * max(map(len, names)), 0.9 + 0.22 * len(cells)),
         )
         for metric in results.study.report.metrics
     ]

@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from fedward.reports.content import Chart, Panel, plain
@@ -18,8 +19,7 @@ _STYLE: Any = [
     {
         "text.parse_math": False,  # A name with dollar signs is text.
         "font.size": 9,
-        "axes.titlesize": 9.5,
-        "axes.titleweight": "bold",
+        "axes.titlesize": 10,
         "axes.titlelocation": "left",
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -39,8 +39,8 @@ _STYLE: Any = [
         "svg.hashsalt": "fedward",
     },
 ]
-_DPI = 250
-_MOST_PIXELS = 16e6
+_DPI = 200
+_MOST_PIXELS = 10e6
 _LEGEND_ROW = 0.2
 
 
@@ -62,23 +62,28 @@ def save(chart: Chart, paths: Sequence[Path]) -> None:
                 _legend(axes, panel.legend, width, loc="upper center", bbox_to_anchor=(0.5, -0.2))
         if shared:
             _legend(figure, shared, size[0], loc="outside lower center")
-        # Laying out is the slow part, so it is done once for all formats.
-        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-        figure.set_layout_engine(None)
+        _lay_out(figure)
         dpi = min(_DPI, int((_MOST_PIXELS / size[0] / size[1]) ** 0.5))
         for path in paths:
             figure.savefig(path, dpi=dpi, metadata={"CreationDate": None})
 
 
-def svg(panel: Panel) -> bytes:
-    """One panel, without the title and legend that the page sets as text."""
+def svg(panel: Panel, width: float) -> bytes:
+    """One panel, `width` inches wide, without the title and legend that the page sets as text."""
     output = io.BytesIO()
     with style.context(_STYLE):
-        figure = Figure(panel.size, layout="constrained")
+        figure = Figure((width, panel.size[1]), layout="constrained")
         panel.draw(figure.add_subplot())
+        _lay_out(figure)
         figure.savefig(output, format="svg", dpi=150, metadata={"Date": None})
     # A hundredth of a point is finer than any screen, and halves the size.
     return re.sub(rb'\bd="[^"<>]*"', _coarser, output.getvalue())
+
+
+def _lay_out(figure: Figure) -> None:
+    """Once, where saving would lay the figure out and draw it twice for every format."""
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)
 
 
 def _coarser(path: re.Match[bytes]) -> bytes:

@@ -55,7 +55,7 @@ def run_section(run: Run) -> Section:
     ]
     return Section(
         run.path.name,
-        ", ".join(f"{key} {settings[key]}" for key in _HEADLINE if key in settings),
+        " · ".join(f"{key}={settings[key]}" for key in _HEADLINE if key in settings),
         {"Rounds": f"{last:,}", **facts},
         run.reason and f"This run has no result. {run.reason}",
         [block for block in blocks if block],
@@ -73,7 +73,7 @@ def _curves(rounds: np.ndarray, server: np.ndarray, nodes: np.ndarray, damage: n
         axes.locator_params(axis="x", integer=True, nbins=6)
 
     returns = partial(draw, {COLOURS[6]: nodes, COLOURS[0]: server}, "Return")
-    legend = {"Server's evaluation": COLOURS[0], "Reported by clients": COLOURS[6]}
+    legend = {"Server's evaluation": COLOURS[0], "Median of clients' reports": COLOURS[6]}
     if not np.isfinite(server).any():
         del legend["Server's evaluation"]
     if np.nansum(damage):
@@ -118,7 +118,7 @@ def _timeline(path: Path, last: int) -> Chart | None:
     size = (4.0, 0.9 + 0.115 * len(shown))
     note = "A row per client that had any of these."
     if span > 1:
-        note += f" Colour is the share of each {span} rounds."
+        note += f" Each mark covers {span} rounds, and is darker the more of them count."
     if len(names) > len(shown):
         note += f" Of {len(names):,} such clients, these {len(shown)} had the most trouble."
     panels = [Panel(_EVENTS[kind][0], partial(draw, kind), size) for kind in kinds]

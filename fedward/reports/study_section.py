@@ -7,7 +7,9 @@ from fedward.reports import charts, tables
 from fedward.reports.content import Chart, Section, Table
 from fedward.reports.results import Results
 
-_MOST_HEATMAP_COLUMNS = 30
+# Figures beyond these sizes cannot be read. Their tables are still there.
+_MOST_DOT_ROWS = 16
+_MOST_HEATMAP_SIDE = 40
 
 
 def study_section(results: Results) -> Section:
@@ -30,16 +32,16 @@ def study_section(results: Results) -> Section:
 
 
 def _blocks(results: Results) -> Iterator[Table | Chart]:
-    report, few = results.study.report, len(results.cells) <= charts.MOST_ROWS
+    report, few = results.study.report, len(results.cells) <= _MOST_DOT_ROWS
     compared = bool(tables.compared(results))
     if len(results.study.axes) > 1:
         yield from _heatmaps(results)
     yield tables.summary(results)
-    if report.share and compared:
-        yield tables.shares(results)
     if report.target_return is not None:
         yield tables.time_to_target(results, report.target_return)
     yield charts.learning_curves(results)
+    if report.share and compared:
+        yield tables.shares(results)
     yield tables.interquartile(results)
     if few:
         yield charts.interquartile(results)
@@ -55,5 +57,5 @@ def _heatmaps(results: Results) -> Iterator[Table | Chart]:
         for metric in results.study.report.metrics:
             table = tables.heatmap(results, metric, share=share)
             yield table
-            if len(table.rows) <= charts.MOST_ROWS and sum(table.numeric) <= _MOST_HEATMAP_COLUMNS:
-                yield charts.heatmap(table)
+            if max(len(table.rows), sum(table.numeric)) <= _MOST_HEATMAP_SIDE:
+                yield charts.heatmap(table, results.study.axes[-1])

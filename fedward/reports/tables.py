@@ -15,7 +15,7 @@ from fedward.sweeps.folder import title
 from fedward.sweeps.metrics import METRICS
 
 DAGGER = "†"
-_LONG = 30
+_LONG = 16
 
 
 def summary(results: Results) -> Table:
@@ -69,7 +69,7 @@ def shares(results: Results) -> Table:
 
 def heatmap(results: Results, metric: str, *, share: bool) -> Table:
     """The last axis across and the others down, with each row's worst case."""
-    *down, across = results.study.axes
+    down = results.study.axes[:-1]
     sign = 1 if METRICS[metric].higher_is_better else -1
 
     def value(cell: Cell) -> float:
@@ -109,7 +109,7 @@ def heatmap(results: Results, metric: str, *, share: bool) -> Table:
         f"{'share' if share else 'heatmap'}-{metric.replace('_', '-')}",
         f"{name}, by {' and '.join(results.study.axes)}",
         f"{what}. {'Higher' if sign > 0 else 'Lower'} is better.",
-        [*down, *columns, "Worst case", f"Worst {across}"],
+        [*down, *columns, "Worst case", "Worst at"],
         rows,
     )
 
@@ -142,7 +142,7 @@ def time_to_target(results: Results, target: float) -> Table:
 def problems(results: Results) -> Table:
     """Every run without a result."""
     rows = [
-        [*cell.labels, number(seed), run.status, run.reason[:500]]
+        [*cell.labels, _seed(seed), run.status, run.reason[:500]]
         for cell in results.cells.values()
         for seed, run in cell.runs.items()
         if run.status != "finished"
@@ -160,7 +160,7 @@ def every_run(results: Results) -> Table:
     rows = [
         [
             *cell.labels,
-            number(seed),
+            _seed(seed),
             *(number(run.value(metric), digits) for metric, digits in places.items()),
             run.status,
             run.path.name,
@@ -239,6 +239,10 @@ def _interval(estimate: Estimate, name: str, places: int, sign: str = "") -> Qua
     value, low, high = (rounded(part, places, sign) for part in estimate)
     text = f"{value} [{low}, {high}]" if isfinite(estimate.low) else value
     return Quantity(text, dict(zip((name, "low", "high"), map(float, estimate), strict=True)))
+
+
+def _seed(seed: int) -> Quantity:
+    return Quantity(str(seed), {"": seed})
 
 
 def _places(results: Results, metric: str) -> int:

@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 from federation.errors import UserError
 from fedward.reports import drawing
 from fedward.reports.charts import SHADES
-from fedward.reports.content import Chart, Section, Table
+from fedward.reports.content import Chart, Panel, Section, Table
 from fedward.reports.formats import FORMATS
 from fedward.reports.results import read_results, read_run
 from fedward.reports.run_section import run_section
@@ -69,11 +69,15 @@ def _write_files(section: Section, out: Path, prefix: str) -> None:
                 (out / "tables" / f"{name}.{suffix}").write_text(write(block), encoding="utf-8")
 
 
+def _image(panel: Panel, width: float) -> str:
+    return f"data:image/svg+xml;base64,{b64encode(drawing.svg(panel, width)).decode()}"
+
+
 def _page(name: str, sections: Sequence[Section], prefixes: Sequence[str]) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["image"] = lambda panel: b64encode(drawing.svg(panel)).decode()
+    environment.filters["image"] = _image
     environment.filters["colour"] = lambda shade: to_hex(SHADES(float(shade)))
     environment.tests["table"] = lambda block: isinstance(block, Table)
     here = files(__package__)

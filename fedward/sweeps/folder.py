@@ -38,7 +38,7 @@ class _Manifest(BaseModel):
 
 def title(axes: Sequence[str], labels: Sequence[str]) -> str:
     """A cell in words."""
-    return ", ".join(f"{axis} {text}" for axis, text in zip(axes, labels, strict=True))
+    return ", ".join(f"{axis} = {text}" for axis, text in zip(axes, labels, strict=True))
 
 
 @dataclass(frozen=True)

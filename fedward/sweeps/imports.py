@@ -1,6 +1,7 @@
 """Import a study's plug-ins for the length of one run, then forget them."""
 
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from importlib import invalidate_caches
@@ -17,7 +18,10 @@ def working_in(folders: Sequence[Path]) -> Iterator[dict[str, Path]]:
     """
     loaded: dict[str, Path] = {}
     before, path, bytecode = set(sys.modules), sys.path[:], sys.dont_write_bytecode
-    sys.path.extend(map(str, folders))
+    places = list(map(str, folders))
+    sys.path[:] = [entry for entry in path if entry not in ("", *places)] + places
+    # A plug-in that registers a task does so on every import.
+    warnings.filterwarnings("ignore", ".*Overriding environment")
     # Cached bytecode is trusted by size and whole seconds, and so can hide a quick edit.
     sys.dont_write_bytecode = True
     invalidate_caches()
@@ -30,9 +34,10 @@ def working_in(folders: Sequence[Path]) -> Iterator[dict[str, Path]]:
         for name in [name for name in new if name.partition(".")[0] in tops]:
             if file := getattr(sys.modules.pop(name), "__file__", None):
                 loaded[name] = Path(file)
-        sys.path[:], sys.dont_write_bytecode = path, bytecode
-        for folder in folders:
-            sys.path_importer_cache.pop(str(folder), None)
+        sys.path[:] = path + [entry for entry in sys.path if entry not in path + places]
+        sys.dont_write_bytecode = bytecode
+        for place in places:
+            sys.path_importer_cache.pop(place, None)
 
 
 def _lives_in(name: str, folders: Sequence[Path]) -> bool:
