@@ -2,19 +2,11 @@
 
 from typing import Any
 
-import numpy as np
+from strategies.guards import modelled, screen
 
-from strategies.contract import Floats, Inspection, Mask
-from strategies.rules.traits import declares
+DEFAULT = "screen"
 
-
-@declares(strength=0.8)
-def modelled(updates: Floats, inspection: Inspection) -> Mask:
-    """The paper's coin: the simulator foils an attack on a protected client with chance δ.
-
-    It checks nothing and raises no alarm, so it does nothing against a real rogue.
-    """
-    return np.zeros(len(updates), np.bool_)
-
-
-GUARDS: dict[str, Any] = {"modelled": modelled}
+GUARDS: dict[str, Any] = {
+    "screen": screen.screen,
+    "modelled": modelled.modelled,
+}

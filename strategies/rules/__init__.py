@@ -3,12 +3,13 @@
 from typing import Any
 
 from federation import plugins
-from strategies.rules import coordinate, distance, reference, steps
+from strategies.rules import coordinate, distance, reference, steps, ward
 from strategies.rules.chaining import Chain, misplaced
 
-DEFAULT = "fedgreed"
+DEFAULT = "ward"
 
 AGGREGATORS: dict[str, Any] = {
+    "ward": ward.ward,
     "mean": coordinate.mean,
     "median": coordinate.median,
     "trimmed-mean": coordinate.trimmed_mean,

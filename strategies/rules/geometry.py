@@ -44,14 +44,20 @@ def norm(vector: Floats) -> float:
     return float(norms(vector[None])[0])
 
 
-def inverse(lengths: Doubles) -> Doubles:
+def inverse(lengths: Doubles | float) -> Doubles:
     """1 / length, and 0 for a vector without direction."""
     return (lengths > _NEGLIGIBLE) / np.maximum(lengths, _NEGLIGIBLE)
 
 
+def directions(rows: Floats) -> Floats:
+    """Each row at length 1, or zeros if it has no direction."""
+    return rows * inverse(norms(rows)).astype(np.float32)[:, None]
+
+
 def unit(vector: Floats) -> Floats:
     """The direction of `vector`, or zeros if it has none."""
-    return vector * np.float32(inverse(norms(vector[None]))[0])
+    direction: Floats = directions(vector[None])[0]
+    return direction
 
 
 def cosines(rows: Floats, lengths: Doubles, reference: Floats) -> Doubles:
@@ -75,6 +81,13 @@ def middle(values: np.ndarray) -> float:
     """The median of a vector, at a tenth of `np.median`'s cost per call."""
     ordered = np.sort(values)
     return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
+def weighted_median(values: Doubles, weights: Doubles) -> float:
+    """The least value that has half of the weight at or below it."""
+    order = values.argsort()
+    below = weights[order].cumsum()
+    return float(values[order[below.searchsorted(below[-1] * (0.5 - 1e-9))]])
 
 
 def combine(rows: Floats, coefficients: np.ndarray) -> Floats:

@@ -6,7 +6,7 @@ from strategies.contract import Context, Trusted
 
 @pytest.fixture(scope="session")
 def context():
-    """Make the context of n equal clients. `own` is the server's updates, which its loss prefers."""
+    """The context of n equal clients. The server's updates are `own`, which its loss prefers."""
 
     def make(n, own=None, **fields):
         if own is not None:
