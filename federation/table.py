@@ -69,18 +69,14 @@ def _parse(text: str, required: Sequence[str], optional: Sequence[str]) -> Table
     if len(rows) > MAX_CLIENTS:
         raise UserError(f"More than {MAX_CLIENTS:,} clients, which is the limit. Split the table.")
     for number, row in rows:
-        if len(row) > len(header):
-            raise UserError(
-                f"Row {number} has {len(row)} cells, but the header has {len(header)}. Put quotes "
-                f"around any cell that contains {delimiter!r}, or give the last column a name."
-            )
+        _check_shape(number, row, len(header), delimiter)
     cells = {
         column: [Cell(n, column, row[place] if place < len(row) else "") for n, row in rows]
         for column, place in places.items()
     }
     names = _unique_names(cells.pop("client"))
     nodes = [_name(cell) for cell in cells.pop("node")] if "node" in cells else None
-    numbers = parse_numbers(cells)
+    numbers = parse_numbers(cells, delimiter)
     _check_efforts(cells, numbers)
     order = sorted(range(len(names)), key=names.__getitem__)
     return Table(
@@ -134,6 +130,18 @@ def _locate(
     return {c: keys.index(_key(c)) for c in (*required, *optional) if _key(c) in keys}
 
 
+def _check_shape(number: int, row: Sequence[str], width: int, delimiter: str) -> None:
+    """Refuse a row whose cells have slipped, or that has swallowed the rows below it."""
+    if len(row) > width:
+        raise UserError(
+            f"Row {number} has {len(row)} cells, but the header has {width}. Put quotes around "
+            f"any cell that contains {delimiter!r}, or give the last column a name."
+        )
+    later_lines = (line for cell in row for line in cell.splitlines()[1:])
+    if any(len(re.findall(rf"[{delimiter}]\s*\d", line)) >= 3 for line in later_lines):
+        raise UserError(f'Row {number} opens a quote that takes in other rows. Close it with ".')
+
+
 def _name(cell: Cell) -> str:
     name = unicodedata.normalize("NFC", " ".join(cell.text.split()))
     if not name:
@@ -148,9 +156,9 @@ def _unique_names(cells: Sequence[Cell]) -> list[str]:
     for cell in cells:
         if (name := _name(cell)) in rows:
             raise cell.refusal(f"is also the name in row {rows[name]}. Give each client its own")
+        if name.casefold().rstrip(":") in _TOTALS:
+            raise cell.refusal("looks like a row of totals. Delete the row, or rename the client")
         rows[name] = cell.row
-    if name.casefold().rstrip(":") in _TOTALS and len(rows) > 1:
-        raise cell.refusal("looks like a row of totals. Delete the row, or rename the client")
     return list(rows)
 
 

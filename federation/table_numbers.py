@@ -32,18 +32,19 @@ class Cell:
         return UserError(f"Row {self.row}, column {self.column!r}: {subject} {reason}.")
 
 
-def parse_numbers(columns: Mapping[str, Sequence[Cell]]) -> dict[str, list[float]]:
+def parse_numbers(columns: Mapping[str, Sequence[Cell]], delimiter: str) -> dict[str, list[float]]:
     """Every cell as a finite number of at least 0.
 
     A cell such as `1,234` has two readings. It takes the decimal mark that the table's other
-    numbers show. If they show none, a point is a decimal point, as in any CSV that a program wrote.
+    numbers show. If they show none it is refused, except that a point between commas is decimal.
     """
     readings = {name: [_readings(cell) for cell in cells] for name, cells in columns.items()}
     shown = {m for column in readings.values() for one in column if len(one) == 1 for m in one}
     numbers = {}
     for name, cells in columns.items():
         _check_one_currency(cells)
-        numbers[name] = [_settle(c, r, shown) for c, r in zip(cells, readings[name], strict=True)]
+        pairs = zip(cells, readings[name], strict=True)
+        numbers[name] = [_settle(cell, reading, shown, delimiter) for cell, reading in pairs]
     return numbers
 
 
@@ -70,12 +71,12 @@ def _readings(cell: Cell) -> dict[str, float]:
     return readings
 
 
-def _settle(cell: Cell, readings: dict[str, float], shown: set[str]) -> float:
+def _settle(cell: Cell, readings: dict[str, float], shown: set[str], delimiter: str) -> float:
     value, *others = set(readings.values())
     if others:
         if len(shown) == 1:
             value = readings[next(iter(shown))]
-        elif not shown and "." in cell.text:
+        elif not shown and delimiter == "," and "." in cell.text:
             value = readings["."]
         else:
             low, high = sorted(readings.values(), key=abs)

@@ -16,6 +16,7 @@ from federation.table import PLAN_COLUMNS, read_table
 from fedward.planning_figures import check_new_figure, plot_budget_curve
 from game.assessment import Assessment, assess_play, assess_sets, sample_size
 from game.knapsack import Mask, allowance, pack
+from game.mixture import draw
 from game.placements import PLACEMENTS, Placement
 from game.protection import Game, Turn
 
@@ -23,9 +24,8 @@ MAX_SCHEDULE_CELLS = 100_000_000
 MAX_DRAWS = 1_000_000
 
 _DEFAULT_SHARE = 0.3
-_FIXED = ("none", "greedy", "stackelberg-paper", "stackelberg")
-_DRAWN = ("random", "stackelberg-mixed")
 _COMPARED = ("none", "random", "greedy", "stackelberg", "stackelberg-mixed")
+_IGNORE_FEEDBACK = (*_COMPARED, "stackelberg-paper")
 _PLOTTED = ("greedy", "stackelberg", "stackelberg-mixed")
 
 
@@ -146,10 +146,12 @@ class _Trial:
             place = partial(place, effort=min(max(600 // game.size, 1), 6))
         planning, judging = generator(0, "planning"), generator(0, "assessment")
         state: dict[str, NDArray] = {}
-        if spec.name not in _FIXED + _DRAWN:
+        if spec.name not in _IGNORE_FEEDBACK:
             return cls(game, place, state, assess_play(game, place, state, judging))
-        rounds = 1 if spec.name in _FIXED else sample_size(game)
+        rounds = sample_size(game) if spec.name == "random" else 1
         sets = np.array([place(game, Turn(n + 1, planning, state)) for n in range(rounds)])
+        if spec.name == "stackelberg-mixed":
+            sets = draw(game, state, sample_size(game), judging)
         return cls(game, place, state, assess_sets(game, sets, judging))
 
     def figures(self) -> dict[str, Any]:

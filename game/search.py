@@ -8,30 +8,32 @@ from math import ceil
 
 import numpy as np
 
-from game.knapsack import Mask, best_sets, pack
+from game.knapsack import Floats, Mask, best_sets, pack
 from game.paper import ratio_greedy
 from game.protection import Game
 from game.sampling import attack_rates, balanced_errors, mean_damages, protection_gains
 
 _STEPS = 5
 _PROPOSALS = 24
-_FIRST_HEAT = 24
 _PROBES = 256
+_HEAT, _LAST_HEAT, _FINAL = 24, 160, 1000
+_MOST_FLAGS = 10_000_000
 
 
 def local_search(game: Game, rng: np.random.Generator, effort: float) -> Mask:
     """The best set found. The first descent starts from the greedy set, and others at random."""
-    starts = [ratio_greedy(game)]
+    greedy = ratio_greedy(game)
     if game.interchangeable or not game.damage.any():
-        return starts[0]
-    for _ in range(ceil(effort) - 1):
-        starts.append(_race(game, _random_sets(game, rng), rng))
-    ends = []
+        return greedy
+    starts = [greedy, *(_race(game, _random_sets(game, rng), rng) for _ in range(ceil(effort) - 1))]
+    leaders = [greedy]
     for protected in starts:
         for _ in range(ceil(_STEPS * min(effort, 1))):
             protected = _race(game, [protected, *_proposals(game, protected, rng)], rng)
-        ends.append(protected)
-    return _race(game, ends, rng, samples=16 * _FIRST_HEAT)
+            leaders.append(protected)
+    # A short race can be won by luck, so all that ever led meet again in a long one.
+    final = min(ceil(_FINAL * effort), _MOST_FLAGS // game.size)
+    return _race(game, leaders, rng, _LAST_HEAT, final)
 
 
 def _random_sets(game: Game, rng: np.random.Generator) -> list[Mask]:
@@ -63,16 +65,21 @@ def _proposals(game: Game, protected: Mask, rng: np.random.Generator) -> Mask:
 
 
 def _race(
-    game: Game, sets: list[Mask], rng: np.random.Generator, samples: int = _FIRST_HEAT
+    game: Game,
+    sets: list[Mask],
+    rng: np.random.Generator,
+    samples: int = _HEAT,
+    last_samples: int = _LAST_HEAT,
 ) -> Mask:
-    """The best of `sets`. Each heat keeps the first set and the best third, on more signals."""
+    """The best of `sets`. Each heat keeps the first set and the best quarter, on more signals."""
     field = np.array(list({mask.tobytes(): mask for mask in sets}.values()))
     score = np.zeros(len(field))
-    while len(field) > 1:
-        errors = balanced_errors(game, samples, game.accuracy, rng)
-        score += samples * mean_damages(game, field, errors)
-        if len(field) <= 3:
-            break
-        kept = np.append(0, 1 + score[1:].argsort(kind="stable")[: max(2, len(field) // 3)])
+
+    def heat(count: int) -> Floats:
+        return count * mean_damages(game, field, balanced_errors(game, count, game.accuracy, rng))
+
+    while len(field) > 3:
+        score += heat(samples)
+        kept = np.append(0, 1 + score[1:].argsort(kind="stable")[: max(2, len(field) // 4)])
         field, score, samples = field[kept], score[kept], 3 * samples
-    return field[score.argmin()]
+    return field[(score + heat(last_samples)).argmin()] if len(field) > 1 else field[0]
