@@ -129,8 +129,8 @@ class HostedExchange:
     def trusted(self) -> Trusted | None:
         return self._own.trusted()
 
-    def replay(self, clients: Integers) -> Floats:
-        return self._own.replay(clients, self.efforts(clients))
+    def replay(self, clients: Integers, nudged: bool = False) -> Floats:
+        return self._own.replay(clients, self.efforts(clients), nudged)
 
     def apply(self, update: Floats) -> ArrayRecord | None:
         if not self.quorate:

@@ -40,10 +40,11 @@ class OwnWork:
             self._trusted = Trusted(results.updates, self._loss_after if results.loss else None)
         return self._trusted
 
-    def replay(self, clients: Integers, efforts: Integers) -> Floats:
+    def replay(self, clients: Integers, efforts: Integers, nudged: bool) -> Floats:
         """What these clients would have sent in this round, were they honest."""
         jobs = honest_jobs(self._seed, self._round, clients, efforts)
-        results = self.learner.train(self._parameters, jobs)
+        model = np.nextafter(self._parameters, np.float32(np.inf)) if nudged else self._parameters
+        results = self.learner.train(model, jobs)
         self.steps += int(results.steps.sum())
         return results.updates
 

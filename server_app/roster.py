@@ -18,9 +18,6 @@ from strategies.contract import Floats, Integers
 
 MAX_EFFORT = 10_000
 
-_STAKES = ("damage", "defense_cost", "attack_cost")
-_WORKERS = ("weight", "cost_rate", "min_effort", "max_effort")
-
 
 def table_of(settings: Settings) -> Table | None:
     """The client table, with the columns that these settings need."""
@@ -28,13 +25,11 @@ def table_of(settings: Settings) -> Table | None:
         return None
     path = Path(settings.clients)
     needed = list(INCENTIVE_COLUMNS if settings.incentive != "none" else ())
-    optional = [column for column in (*_STAKES, "weight") if column not in needed]
+    optional = [column for column in (*PLAN_COLUMNS, "weight") if column not in needed]
     table = read_table(path, needed, optional=optional)
-    stakes = [column in table.columns for column in _STAKES]
+    stakes = [column in table.columns for column in PLAN_COLUMNS]
     if not all(stakes) and (any(stakes) or settings.attack != "none"):
         read_table(path, PLAN_COLUMNS)  # Names the column that is missing.
-    if "weight" in table.columns and not table.columns["weight"].sum() > 0:
-        raise UserError(f"Every weight in {path} is 0. Give at least one client a weight.")
     return table
 
 
@@ -82,7 +77,7 @@ class Roster:
         if self._generated:
             stakes = population.generate(count, generator(self._secret, "population", era))
         else:
-            stakes = tuple(self._columns.get(column, np.ones(count)) for column in _STAKES)
+            stakes = tuple(self._columns.get(column, np.ones(count)) for column in PLAN_COLUMNS)
         damage, defense_cost, attack_cost = stakes
         if settings.damage_follows_effort:
             damage = damage.sum() * self.terms.shares
@@ -107,7 +102,7 @@ class Roster:
         from game.incentives import contract  # Loads scipy, which other runs can do without.
 
         if self._columns:
-            workers = tuple(self._columns[column] for column in _WORKERS)
+            workers = tuple(self._columns[column] for column in INCENTIVE_COLUMNS)
         else:
             workers = population.generate_workers(len(self.names), generator(self._secret, "pay"))
         try:

@@ -61,6 +61,13 @@ class Rule(Protocol):
         """A vector (the aggregate), a matrix (for the next step), or None to trust nobody."""
 
 
+class Replay(Protocol):
+    """Recomputes the updates that honest clients would have sent in this round."""
+
+    def __call__(self, clients: Integers, nudged: bool = False) -> Floats:
+        """With `nudged`, from the next float32 model up, to show what rounding alone can do."""
+
+
 @dataclass
 class Inspection:
     """All that a guard knows besides the n updates. It never holds the red team's truth."""
@@ -74,8 +81,8 @@ class Inspection:
     round: int = 1
     efforts: Integers | None = None
     trusted: Trusted | None = None
-    replay: Callable[[Integers], Floats] | None = None
-    """Recomputes the honest updates of the given clients, when the guard declares `replays`."""
+    replay: Replay | None = None
+    """For a guard that declares `replays`."""
     state: State = field(default_factory=dict)
 
 

@@ -68,8 +68,8 @@ class Exchange(Protocol):
     def trusted(self) -> Trusted | None:
         """The server's own experience in this round, if it has any."""
 
-    def replay(self, clients: Integers) -> Floats:
-        """Recompute these clients' honest updates."""
+    def replay(self, clients: Integers, nudged: bool = False) -> Floats:
+        """See `contract.Replay`."""
 
     def apply(self, update: Floats) -> ArrayRecord | None:
         """The next model, or None if the step cannot be taken."""

@@ -77,7 +77,7 @@ class WeightsExchange:
             self._trusted = Trusted(update[None], self._losses if self._loss_fn else None)
         return self._trusted
 
-    def replay(self, clients: Integers) -> Floats:
+    def replay(self, clients: Integers, nudged: bool = False) -> Floats:
         raise UserError("Replay needs fedward's own clients. Use the guard 'screen' in this app.")
 
     def apply(self, update: Floats) -> ArrayRecord | None:

@@ -1,47 +1,38 @@
 """The `fedward` command. Each command imports its machinery only when it runs."""
 
+import io
 import sys
-from importlib import import_module
 
 import typer
 
 from federation.errors import RunError, UserError
+from fedward.cli import demo, deploy, incentives, listing, plan, policy, report, sweep, train
 
-COMMANDS = {
-    "train": "train",
-    "plan": "plan",
-    "incentives": "incentives",
-    "sweep": "sweep",
-    "report": "report",
-    "evaluate": "policy",
-    "export": "policy",
-    "record": "policy",
-    "demo": "demo",
-}
+app = typer.Typer(
+    help="Federated reinforcement learning under attack.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo.demo)
+app.command()(train.train)
+app.command()(plan.plan)
+app.command()(incentives.incentives)
+app.command()(sweep.sweep)
+app.command()(report.report)
+app.command()(policy.evaluate)
+app.command()(policy.export)
+app.command()(policy.record)
+app.command("list")(listing.listing)
+app.add_typer(deploy.app, name="deploy")
 
 
 def main() -> None:
     """Run the command line. A user's mistake exits 2, and a failed run exits 1."""
-    app = typer.Typer(
-        help="Federated reinforcement learning under attack.",
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-    app.callback()(lambda: None)
-    for name, module in COMMANDS.items():
-        try:
-            app.command(name)(getattr(import_module(f"fedward.cli.{module}"), name))
-        except ModuleNotFoundError:
-            continue
-    app.command("list")(import_module("fedward.cli.listing").listing)
-    try:
-        app.add_typer(import_module("fedward.cli.deploy").app, name="deploy")
-    except ModuleNotFoundError:
-        pass
-    # Plug-ins named as module:attribute may sit in the working directory.
-    sys.path.append("")
+    sys.path.append("")  # Plug-ins named as module:attribute may sit in the working directory.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (UserError, RunError) as error:
