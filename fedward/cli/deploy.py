@@ -179,7 +179,7 @@ def _carry_out(
     with _until_stopped(status=130), reserved_stdout():
         from fedward import presets, training
 
-        overrides = presets.parse_assignments(assignments or [])
+        overrides: dict[str, Any] = dict(presets.parse_assignments(assignments or []))
         overrides |= ({"out": out} if out else {}) | ({"resume": True} if resume else {})
         job = training.job(source, **overrides)
         try:

@@ -1,5 +1,6 @@
 """A node's machine: one SuperNode, started again whenever it ends."""
 
+import os
 import subprocess
 import sys
 import time
@@ -35,7 +36,9 @@ def running_node(
         *("--host", LOOPBACK, "--port", str(free_ports(1)[0])),
         *("--node-config", config_file),
     ]
-    with running(command, environment(home), log) as process:
+    # Our own import path, so that a module in the working directory is found, and found last.
+    imports = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    with running(command, environment(home) | {"PYTHONPATH": imports}, log) as process:
         yield process
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from federation.network import LOOPBACK
+from federation.settings import home
 
 Command = Sequence[str | Path]
 Log = IO[Any] | None
@@ -91,6 +92,4 @@ def interrupt_on_termination() -> None:
 
 def state_folder(name: str) -> Path:
     """A service's own Flower folder. It keeps the apps that were run, with their kernels."""
-    return (
-        Path(os.environ.get("FEDWARD_HOME") or "~/fedward").expanduser().absolute() / "state" / name
-    )
+    return home() / "state" / name

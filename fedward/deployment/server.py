@@ -51,7 +51,7 @@ def running_server(
         site.write_text(Site(stream_address=stream, nodes=nodes).model_dump_json())
         if nginx:
             (ready := home / "nginx.pid").unlink(missing_ok=True)
-            start("nginx", [nginx, "-e", "stderr", "-p", home, "-c", folder.path / "nginx.conf"])
+            start("nginx", [nginx, "-p", home, "-c", folder.path / "nginx.conf"])
             while not ready.exists():
                 pause(services)
         yield services
