@@ -77,10 +77,11 @@ def stationary_efforts(workers: Workers, factor: float) -> Floats:
         mean = np.exp(log_mean)
         return float(rho @ efforts(mean) / mean - 1 + _SAME)
 
-    high = np.log(rho @ most)
-    low = np.log(rho @ floor) if floor.any() else high - 200
+    top = float(rho @ most)
+    high = np.log(top)
+    low = np.log(float(rho @ floor)) if floor.any() else high - 200
     if surplus(high) >= 0:
-        return efforts(rho @ most)
+        return efforts(top)
     if surplus(low) <= 0:
         return floor
     return efforts(np.exp(brentq(surplus, low, high, xtol=1e-14, maxiter=500)))
