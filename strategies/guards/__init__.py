@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from strategies.guards import modelled, screen
+from strategies.guards import modelled, replay, screen
 
 DEFAULT = "screen"
 
 GUARDS: dict[str, Any] = {
     "screen": screen.screen,
+    "replay": replay.replay,
     "modelled": modelled.modelled,
 }

@@ -11,28 +11,30 @@ from strategies.rules.geometry import middle
 from strategies.rules.traits import declares
 
 
-@declares(strength=0.5, trusted="optional")
+@declares(strength=0.45, trusted="optional")
 def screen(
     updates: Floats,
     inspection: Inspection,
     *,
-    excess: Annotated[float, Field(ge=1)] = 2.0,
-    suspicion: Annotated[float, Field(gt=0, lt=15)] = 10.0,
+    excess: Annotated[float, Field(ge=1)] = 2.4,
 ) -> Mask:
-    """Raise an alarm on an update that is far too long, or that again opposes the server's own.
+    """Raise an alarm on an update that is far too long, or that adds to a client's bad record.
 
-    Length is `excess` times the usual limit, as sent or whitened by the server's rollouts. Without
-    such rollouts the other clients stand in. Only the policy's block is tested.
+    Too long is `excess` times the usual limit, as sent or whitened by the server's rollouts. The
+    record is of opposing those rollouts. Without any, the other clients stand in for them. Only
+    the policy's block is tested.
     """
     block, trusted = next(iter(inspection.blocks.values())), inspection.trusted
     own = trusted and Trusted(np.ascontiguousarray(trusted.updates[:, block]))
     rows = np.ascontiguousarray(updates[:, block])
     evidence = weigh(rows, inspection.clients, own, inspection.rng, inspection.state)
-    allowance = np.full(len(rows), excess)
+    allowance = np.full(len(rows), excess * (1 + 4 / len(rows)))  # A median of few is unsure.
     if inspection.efforts is not None:  # Less work makes an honest update noisier.
         allowance *= np.sqrt(np.maximum(middle(inspection.efforts) / inspection.efforts, 1))
     too_long = evidence.fit * allowance < 1
     # A record alone raises no alarm: the client may be honest again.
-    opposed = (evidence.suspicion > suspicion) & (evidence.agreement < -1)
-    alarms: Mask = too_long | opposed
+    opposed = (evidence.suspicion > 12) & (evidence.agreement < -1.5)
+    # Nor does likeness alone: an attacker may copy an honest client to have it blamed.
+    colluding = (evidence.suspicion > 4) & (evidence.voice < 0.4)
+    alarms: Mask = too_long | opposed | colluding
     return alarms

@@ -36,6 +36,10 @@ _ALIKE = 0.6
 _GROUP = 256
 """More clients than this are compared in random groups, so the cost stays linear."""
 _FORGETTING = 0.95
+_TOLERATED = 0.2
+"""Disagreement, in standard deviations a round, that adds no suspicion."""
+_MOST_AGREEMENT = 7.0
+"""One flagrant round is enough to exclude a client."""
 _DOUBTED, _EXCLUDED, _MOST_SUSPICION = 4.0, 6.5, 15.0
 
 
@@ -82,8 +86,9 @@ def weigh(
     own = [None, None] if trusted is None else [trusted.update, whitening(trusted.update)]
     scores = [_agreement(*view, earlier) for view in zip(views, lengths, typical, own, strict=True)]
     # The two views mostly agree, so their sum has a deviation of about 1.6.
-    agreement = ((scores[0] + scores[1]) / 1.6).clip(-_EXCLUDED, _EXCLUDED)
-    suspicion[clients] = (_FORGETTING * suspicion[clients] - agreement).clip(0, _MOST_SUSPICION)
+    agreement = ((scores[0] + scores[1]) / 1.6).clip(-_MOST_AGREEMENT, _MOST_AGREEMENT)
+    record = _FORGETTING * suspicion[clients] - agreement - _TOLERATED
+    suspicion[clients] = record.clip(0, _MOST_SUSPICION)
 
     evidence = Evidence(fit, voice, agreement, suspicion[clients])
     honest = updates[_draw(evidence.say, clients, rng)] if trusted is None else trusted.updates
