@@ -1,9 +1,9 @@
 """How fast an equilibrium is found, against plain best-response sweeps near the jump."""
 
 import argparse
-from time import perf_counter
 
 import numpy as np
+from timing import timed
 
 from game.effort import EffortGame, Workers
 from game.equilibrium import equilibrium, thresholds
@@ -24,15 +24,6 @@ def plain_sweeps(workers, factor):
             moved = max(moved, abs(best - efforts[i]))
             efforts[i], mean = best, others + weight * best
     return np.array(efforts), sweeps
-
-
-def timed(function, *arguments, repeats=1):
-    seconds = []
-    for _ in range(repeats):
-        start = perf_counter()
-        result = function(*arguments)
-        seconds.append(perf_counter() - start)
-    return result, float(np.median(seconds))
 
 
 def main():

@@ -39,7 +39,8 @@ class Carrier(Protocol):
 
 def instruction(content: RecordDict, node: int, kind: str, ticket: int = 0) -> Message:
     """A message to `node` that, unlike Flower's short form, can be made in any process."""
-    return Message(content, metadata=_metadata(kind, 0, node, message_id=str(ticket)))
+    metadata = _metadata(kind, 0, node, message_id=str(ticket))
+    return Message(content, metadata=metadata)  # type: ignore[call-overload]
 
 
 def answer(app: ClientApp, context: Context, ticket: int, payload: bytes) -> Answer:

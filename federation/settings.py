@@ -63,19 +63,19 @@ class AttackSettings(Section):
 class DefenseSettings(Section):
     """The defense."""
 
-    placement: str = "stackelberg"
+    placement: str = "stackelberg-mixed"
     """How the server picks whom to protect."""
     defense_share: Share = 0.3
     """The defense budget, as a share of the total defense cost."""
-    guard: str = "modelled"
+    guard: str = "screen"
     """What protecting a client does."""
     defense_strength: Share | Auto = "auto"
     """δ, the chance that the guard stops an attack. `auto` is the guard's measured rate."""
-    aggregator: str = "mean"
+    aggregator: str = "ward"
     """The rule that combines updates, or a chain of steps joined by `|`."""
     assumed_attackers: NonNegativeInt | Auto = "auto"
     """f for rules that need it. `auto` is 30% of the replies, or the most that the rule allows."""
-    trusted_share: Fraction = 0.075
+    trusted_share: Share = 0.07
     """The server's own trusted work, as a share of the clients', if a rule or guard uses it."""
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from learning.learner import TaskLearner
 
+MAX_RESTART_EVERY = 10_000
+
 Rate = Annotated[float, Field(gt=0, le=1000)]
 Unit = Annotated[float, Field(ge=0, le=1)]
 
@@ -52,8 +54,8 @@ class TaskSettings(Section):
     """The function after each hidden layer."""
     discount: Annotated[float, Field(gt=0, le=1)] | Auto = "auto"
     """γ."""
-    server_optimizer: Literal["auto", "adam", "sgd"] = "auto"
-    """How the server turns the aggregate into a step."""
+    server_optimizer: Literal["auto", "adam", "sgd", "natural"] = "auto"
+    """How the server turns the aggregate into a step. `natural` is a natural gradient."""
     learning_rate: Rate | Auto = "auto"
     """The server's step size."""
     learning_rate_halving: Annotated[int, Field(ge=0)] | Auto = "auto"
@@ -63,7 +65,7 @@ class TaskSettings(Section):
 
     fragment_steps: Annotated[int, Field(ge=1, le=100_000)] | Auto = "auto"
     """PPO: environment steps in one unit of effort."""
-    restart_every: Annotated[int, Field(ge=1, le=10_000)] | Auto = "auto"
+    restart_every: Annotated[int, Field(ge=1, le=MAX_RESTART_EVERY)] | Auto = "auto"
     """PPO: rounds after which all clients start fresh episodes, and a checkpoint can be taken."""
     local_steps: Annotated[int, Field(ge=1, le=1000)] | Auto = "auto"
     """PPO: gradient steps that a client takes on its experience. 1 sends the plain gradient."""

@@ -1,12 +1,13 @@
 """What `auto` means for a task."""
 
+import math
 from typing import Any
 
 from federation.errors import UserError
-from federation.task import TaskSettings
+from federation.task import MAX_RESTART_EVERY, TaskSettings
 from federation.task_text import MAX_ACTIONS, read_actions, read_sizes, read_task, write_actions
 from learning.environments import spaces_of
-from learning.spaces import Actions, Discrete
+from learning.spaces import Actions
 
 DEFAULT_EPISODE_LIMIT = 1000
 MAX_OBSERVATION_SIZE = 100_000
@@ -32,17 +33,55 @@ _REINFORCE = {
     "evaluation-episodes": 16,
     "final-episodes": 100,
 }
+_PPO = _REINFORCE | {
+    "local-work": 1,
+    "hidden-sizes": "64,64",
+    "activation": "tanh",
+    "server-optimizer": "natural",
+    "learning-rate-halving": 500,
+    "restart-every": "auto",
+    "local-steps": 2,
+    "num-server-rounds": 1000,
+    "evaluate-every": 50,
+    "evaluation-episodes": 2,
+    "final-episodes": 20,
+}
+_PPO_BY_TASK: dict[str, dict[str, Any]] = {
+    # Long episodes are mostly spent wherever the body has fallen, so it learns to crawl there.
+    "HalfCheetah": {
+        "restart-every": 1,
+        "discount": 0.98,
+        "gae-lambda": 0.9,
+        "learning-rate": 4e-3,
+        "learning-rate-halving": 300,
+        "num-server-rounds": 600,
+    },
+    # A stroke pays off only hundreds of steps later.
+    "Swimmer": {"discount": 0.9995, "gae-lambda": 0.99, "fragment-steps": 256},
+}
 
 
 def resolve(settings: TaskSettings) -> dict[str, Any]:
     """The task's keys as the user set them, or else as suits the task."""
     chosen = {k: v for k, v in settings.model_dump(by_alias=True).items() if v != "auto"}
     size, actions, limit = _inspect(settings)
-    is_cartpole = settings.env.strip().startswith("CartPole-")
-    algorithm = chosen.get("algorithm", "reinforce" if is_cartpole else "ppo")
-    values: dict[str, Any] = dict(_REINFORCE)
-    values |= {key: chosen[key] for key in values if key in chosen}
+    family = settings.env.strip().rpartition("-v")[0]
+    algorithm = chosen.get("algorithm", "reinforce" if family == "CartPole" else "ppo")
+    values: dict[str, Any] = _REINFORCE
+    if algorithm == "ppo":
+        values = _PPO | _PPO_BY_TASK.get(family, {})
+        if settings.server_env == "none":  # The nodes can report only on episodes that end.
+            values["restart-every"] = "auto"
+    values = {key: chosen.get(key, value) for key, value in values.items()}
     read_sizes(values["hidden-sizes"])
+    steps = values["local-work"] * (values["fragment-steps"] if algorithm == "ppo" else limit)
+    if steps * size > MAX_ROUND_VALUES:
+        raise UserError(
+            f"A client would observe up to {steps * size:,} numbers in a round, and the limit is "
+            f"{MAX_ROUND_VALUES:,}. Lower local-work, fragment-steps or episode-limit."
+        )
+    if values["restart-every"] == "auto":
+        values["restart-every"] = min(math.ceil(limit / steps), MAX_RESTART_EVERY)
     return values | {
         "algorithm": algorithm,
         "episode-limit": limit,

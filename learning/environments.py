@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,10 +58,30 @@ class Task:
 
 def _open(name: str, arguments: dict[str, Any]) -> gymnasium.Env:
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with _without_deprecations(name):
             return gymnasium.make(name, **{"disable_env_checker": True, **arguments})
     except Exception as error:  # Opening runs the user's code, which may raise anything.
         raise ValueError(_why_not(name, arguments, error)) from error
+
+
+@contextmanager
+def _without_deprecations(name: str) -> Iterator[None]:
+    """Gymnasium's own bodies draw notices that no user can act on, once for every client.
+
+    MuJoCo would also write them to a log file in the working directory.
+    """
+    with (
+        warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+        ExitStack() as stack,
+    ):
+        if name in gymnasium.registry and ".mujoco." in str(gymnasium.spec(name).entry_point):
+            import mujoco
+
+            stack.callback(mujoco.set_mju_user_warning, mujoco.get_mju_user_warning())
+            mujoco.set_mju_user_warning(
+                lambda text: "deprecated" in text or warnings.warn(text, stacklevel=1)
+            )
+        yield
 
 
 def _why_not(name: str, arguments: dict[str, Any], error: Exception) -> str:

@@ -49,12 +49,12 @@ class TaskLearner:
     def __init__(
         self, algorithm: Algorithm, rollouts: Rollouts, *, period: int, group_effort: int
     ) -> None:
-        self._algorithm, self._rollouts, self._group_effort = algorithm, rollouts, group_effort
+        self.algorithm, self.rollouts, self._group_effort = algorithm, rollouts, group_effort
         self.layout, self.period = algorithm.layout, period
 
     def initial(self, key: int) -> Floats:
         """The untrained model."""
-        return self._algorithm.initial(np.random.default_rng(key))
+        return self.algorithm.initial(np.random.default_rng(key))
 
     def train(self, parameters: Floats, jobs: Jobs, *, with_loss: bool = False) -> Results:
         """Collect experience and compute each client's update."""
@@ -66,12 +66,12 @@ class TaskLearner:
         if jobs.efforts.min() < 1:
             raise ValueError("A client's effort must be at least 1.")
         parameters = self._checked(parameters)
-        agent, done = self._algorithm.agent(parameters), 0
+        agent, done = self.algorithm.agent(parameters), 0
         losses: list[Callable[[Floats], Floats]] = []
         metrics: dict[str, float] = {}
         for group in groups(jobs, self._group_effort):
-            experience = self._rollouts.collect(agent, group).tampered(group)
-            lesson = self._algorithm.learn(parameters, experience, group.efforts)
+            experience = self.rollouts.collect(agent, group).tampered(group)
+            lesson = self.algorithm.learn(parameters, experience, group.efforts)
             rows = slice(done, done := done + len(group.clients))
             updates[rows], steps[rows] = lesson.updates, experience.steps
             returns[rows] = experience.returns
@@ -88,20 +88,20 @@ class TaskLearner:
 
     def evaluate(self, parameters: Floats, keys: Keys, play: Play = Play.SAMPLE) -> Floats:
         """The return of one whole episode per key. Leaves the clients' episodes alone."""
-        agent = self._algorithm.agent(self._checked(parameters))
-        return self._rollouts.evaluate(agent, np.array(keys, np.uint64), play)
+        agent = self.algorithm.agent(self._checked(parameters))
+        return self.rollouts.evaluate(agent, np.array(keys, np.uint64), play)
 
     def optimizer(self) -> Optimizer:
         """A new server optimizer."""
-        return ServerOptimizer(self._algorithm.move())
+        return ServerOptimizer(self.algorithm.move())
 
     def actor(self, parameters: Floats) -> torch.nn.Module:
         """The deterministic policy as a module that needs nothing of fedward once exported."""
-        return Actor(self._algorithm.agent(self._checked(parameters)))
+        return Actor(self.algorithm.agent(self._checked(parameters)))
 
     def close(self) -> None:
         """Close every environment that was opened."""
-        self._rollouts.close()
+        self.rollouts.close()
 
     def _checked(self, parameters: Floats) -> Floats:
         """Kernels check no bounds, and are compiled for one type of array."""

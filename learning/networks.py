@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -39,8 +39,8 @@ class Network(Protocol):
 class Perceptron:
     """Linear layers with ReLU or tanh between them."""
 
-    def __init__(self, sizes: tuple[int, ...], *, tanh: bool, last_gain: float) -> None:
-        self.sizes, self.tanh, self._last_gain = np.array(sizes), tanh, last_gain
+    def __init__(self, sizes: tuple[int, ...], *, tanh: bool) -> None:
+        self.sizes, self.tanh = np.array(sizes), tanh
         self._layers = [(outputs, inputs) for inputs, outputs in pairwise(sizes)]
         self.shapes: dict[str, tuple[int, ...]] = {}
         for index, layer in enumerate(self._layers):
@@ -48,12 +48,19 @@ class Perceptron:
         self._counts = [math.prod(shape) for shape in self.shapes.values()]
 
     def initial(self, rng: np.random.Generator) -> Floats:
-        """Normal weights of variance gain² / inputs, and zero biases."""
-        gains = [1.0] * (len(self._layers) - 1) + [self._last_gain]
+        """Normal weights of variance gain² / inputs, and zero biases. Outputs start near 0."""
+        gains = [1.0] * (len(self._layers) - 1) + [0.01]
         parts = []
         for (outputs, inputs), gain in zip(self._layers, gains, strict=True):
             parts += [rng.normal(0, gain / inputs**0.5, outputs * inputs), np.zeros(outputs)]
         return np.concatenate(parts, dtype=np.float32)
+
+    def layers(self, weights: Floats) -> list[tuple[Floats, Floats]]:
+        """Each layer's matrix and bias, as views of `weights`."""
+        parts = [weights[a:b] for a, b in pairwise(accumulate(self._counts, initial=0))]
+        return [
+            (parts[2 * i].reshape(layer), parts[2 * i + 1]) for i, layer in enumerate(self._layers)
+        ]
 
     def __call__(self, weights: Tensor, inputs: Tensor) -> Tensor:
         parts = weights.split_with_sizes(self._counts, dim=1)

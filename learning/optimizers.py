@@ -1,16 +1,18 @@
 """The server's step. A direction rule turns the aggregate into a move, and bounds keep it safe."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from learning.contract import Floats
+from learning.contract import Floats, Layout
+from learning.natural import NaturalGradient, State
 
-State = dict[str, np.ndarray]
 Move = Callable[[Floats, Floats, State, int], tuple[Floats, State]]
 """(parameters, (..., size) updates, memory, step number) to the next parameters and memory."""
 
 LARGEST_WEIGHT = 1e4
+CRITIC_PACE = 3.0
 
 
 def sgd(updates: Floats, state: State, step: int) -> tuple[Floats, State]:
@@ -22,22 +24,30 @@ def adam(updates: Floats, state: State, step: int) -> tuple[Floats, State]:
     """Kingma and Ba, arXiv 1412.6980, with their constants."""
     mean = 0.9 * state.get("mean", 0) + 0.1 * updates
     square = 0.999 * state.get("square", 0) + 0.001 * updates * updates
-    direction = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
+    direction: np.ndarray = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
     return direction, {"mean": mean, "square": square}
 
 
-DIRECTIONS = {"adam": adam, "sgd": sgd}
-
-
-def ascent(name: str, rate: float, halving: int) -> Move:
+@dataclass(frozen=True)
+class Ascent:
     """Steps along a named direction, of size rate / (1 + steps so far / halving)."""
 
-    def move(parameters: Floats, updates: Floats, state: State, step: int) -> tuple[Floats, State]:
-        direction, state = DIRECTIONS[name](updates, state, step)
-        size = rate / (1 + (step - 1) / halving) if halving else rate
-        return (parameters + size * direction).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), state
+    name: str
+    rate: float
+    halving: int = 0
 
-    return move
+    def over(self, layout: Layout) -> Move:
+        """The move for a model with this layout. A critic learns faster than its actor."""
+        rule = {"adam": adam, "sgd": sgd}.get(self.name) or NaturalGradient(layout)
+        rates = np.full(layout.size, self.rate, np.float32)
+        rates[layout.blocks.get("critic", slice(0))] *= CRITIC_PACE
+
+        def move(model: Floats, updates: Floats, state: State, step: int) -> tuple[Floats, State]:
+            direction, state = rule(updates, state, step)
+            size = rates / (1 + (step - 1) / self.halving) if self.halving else rates
+            return (model + size * direction).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT), state
+
+        return move
 
 
 class ServerOptimizer:

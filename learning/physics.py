@@ -5,7 +5,7 @@ from typing import Any
 
 SCALES = ("gravity_scale", "mass_scale")
 
-_ATTRIBUTES = {
+_ATTRIBUTES: dict[str, dict[str, tuple[str, ...]]] = {
     "gravity_scale": {
         "CartPoleEnv": ("gravity",),
         "PendulumEnv": ("g",),

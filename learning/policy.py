@@ -15,7 +15,7 @@ from learning.networks import Network
 from learning.optimizers import Move, State
 from learning.spaces import Actions, Box, Discrete
 
-INITIAL_LOG_SPREAD = -0.5
+INITIAL_LOG_SPREAD = -1.0
 LOG_SPREAD_RANGE = (-4.0, 1.0)
 
 Normalizer = tuple[Floats, Floats]

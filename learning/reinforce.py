@@ -9,7 +9,7 @@ from torch import Tensor
 from learning.contract import Floats, Integers, Layout
 from learning.experience import Experience
 from learning.learner import Lesson
-from learning.optimizers import Move
+from learning.optimizers import Ascent, Move
 from learning.policy import Agent, Policy, lay_out
 from learning.returns import normalized_returns
 from learning.tiles import Tiles
@@ -24,7 +24,7 @@ class Reinforce:
     policy: Policy
     discount: float
     standardize: bool
-    ascent: Move
+    ascent: Ascent
 
     @cached_property
     def layout(self) -> Layout:
@@ -41,7 +41,7 @@ class Reinforce:
 
     def move(self) -> Move:
         """The server's step."""
-        return self.policy.bounded(self.ascent)
+        return self.policy.bounded(self.ascent.over(self.layout))
 
     def learn(self, parameters: Floats, experience: Experience, efforts: Integers) -> Lesson:
         """Each client's policy gradient."""
@@ -63,4 +63,4 @@ class Reinforce:
             return np.array([-(c.clamp(max=10).exp() * shares).sum() for c in changes], np.float32)
 
         gradients = tiles.gradients(log_probability, parameters, credit)
-        return Lesson(gradients / efforts[:, None].astype(np.float32), loss)
+        return Lesson(np.divide(gradients, efforts[:, None], dtype=np.float32), loss)

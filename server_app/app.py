@@ -98,7 +98,7 @@ def _train(
     limit = settings.num_clients * row_bytes + _REPLY_OVERHEAD
     with connect(grid, context, settings, max_reply_bytes=limit) as connection:
         local = isinstance(grid, CarrierGrid)
-        pinned = None if simulation else prepared.table and prepared.table.nodes
+        pinned = prepared.table.nodes if prepared.table and not simulation else None
         rounds = Rounds(settings, roster, connection, secret, local=local, pinned=pinned)
         with closing(rounds.own.learner):
             training = Training(settings, folder, rounds, started)

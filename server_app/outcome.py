@@ -47,7 +47,7 @@ class Outcome:
     def row(self, evaluation: float | None, total_steps: int) -> dict[str, float | None]:
         """The round's line in `metrics.csv`."""
         flags = (self.protected, self.attacked, self.caught, self.alarms)
-        values = (
+        values: tuple[Any, ...] = (
             *(self.round, evaluation, self.client_return, total_steps, self.damage),
             *map(np.count_nonzero, flags),
             *(len(self.dropped), np.count_nonzero(self.replied), int(self.skipped)),

@@ -74,6 +74,7 @@ class Roster:
     def game(self, era: int) -> Game:
         """The protection game between two reshuffles."""
         settings, count = self._settings, len(self.names)
+        stakes: tuple[np.ndarray, ...]
         if self._generated:
             stakes = population.generate(count, generator(self._secret, "population", era))
         else:
@@ -105,8 +106,9 @@ class Roster:
             workers = tuple(self._columns[column] for column in INCENTIVE_COLUMNS)
         else:
             workers = population.generate_workers(len(self.names), generator(self._secret, "pay"))
+        weights, cost_rates, least, most = workers
         try:
-            agreed = contract(*workers, self._settings.reward_factor)
+            agreed = contract(weights, cost_rates, least, most, self._settings.reward_factor)
         except ValueError as error:
             raise UserError(str(error)) from None
         efforts = np.ceil(agreed.efforts.round(9))  # 2 + 1e-15 is two episodes, not three.

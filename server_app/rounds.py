@@ -85,12 +85,12 @@ class Rounds:
         messages = protection.configure_train(round_, arrays, ConfigRecord(), self._grid)
         if red_team:
             red_team.strike(round_, self._game, protection.protected, self.exchange.asked)
-        arrays, _ = protection.aggregate_train(round_, self._send(messages))
-        if arrays is not None:
-            self.parameters = parameters_in(arrays)
+        stepped, _ = protection.aggregate_train(round_, self._send(messages))
+        if stepped is not None:
+            self.parameters = parameters_in(stepped)
         if red_team:
             protection.feedback = red_team.feedback
-        return self._outcome(round_, skipped=arrays is None)
+        return self._outcome(round_, skipped=stepped is None)
 
     def _memory(self) -> dict[str, State]:
         """Every dictionary of arrays that outlives a round, by name. They are live, not copies."""

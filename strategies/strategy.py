@@ -126,7 +126,8 @@ class RobustStrategy(Strategy):
             return nobody
         trusted = self.exchange.trusted() if self.rule.trusted else None
         aggregate = np.zeros(updates.values.shape[1], np.float32)
-        accepted, metrics = None, {}
+        accepted = None
+        metrics: dict[str, float] = {}
         for index, (name, block) in enumerate(self.exchange.blocks.items()):
             context = Context(
                 clients=updates.clients,

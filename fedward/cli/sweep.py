@@ -1,6 +1,7 @@
 """`fedward sweep`: run every cell of a study on every seed."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -37,15 +38,19 @@ def sweep(
     from fedward.presets import parse_assignments
     from fedward.sweeps.running import run_sweep
 
-    run_sweep(
-        study,
-        out=out or Path("sweeps") / Path(study).stem,
-        overrides=parse_assignments(assignments or []),
-        seeds=None if seeds is None else _parse_seeds(seeds),
-        workers=workers,
-        ray=ray,
-        dry_run=dry_run,
-    )
+    try:
+        run_sweep(
+            study,
+            out=out or Path("sweeps") / Path(study).stem,
+            overrides=parse_assignments(assignments or []),
+            seeds=None if seeds is None else _parse_seeds(seeds),
+            workers=workers,
+            ray=ray,
+            dry_run=dry_run,
+        )
+    except KeyboardInterrupt:
+        print("Interrupted. The same command continues the sweep.", file=sys.stderr)
+        raise typer.Exit(130) from None
 
 
 def _parse_seeds(text: str) -> list[int]:

@@ -36,7 +36,7 @@ def train(
     from federation.settings import Settings
     from fedward import presets
 
-    overrides = presets.parse_assignments(assignments or [])
+    overrides: dict[str, Any] = presets.parse_assignments(assignments or [])
     Settings.parse(presets.load(source) | overrides)  # Refuse a typo before torch is loaded.
     options: dict[str, Any] = {"workers": workers, "progress": True}
     options |= ({"out": out} if out else {}) | ({"resume": True} if resume else {})

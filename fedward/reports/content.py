@@ -22,6 +22,9 @@ class Quantity:
     """In a heatmap, from 0 (worst) to 1 (best)."""
 
 
+Row = list[str | Quantity]
+
+
 @dataclass(frozen=True)
 class Table:
     """Entries that are strings may come from users' files."""
@@ -30,7 +33,7 @@ class Table:
     title: str
     note: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Quantity]]
+    rows: Sequence[Row]
     folded: bool = False
     """Reference matter, which the page shows on request."""
 

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from functools import partial
+from math import isfinite
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,17 @@ from federation.errors import UserError
 from fedward.presets import read_toml
 from fedward.reports import statistics
 from fedward.reports.charts import COLOURS
-from fedward.reports.content import Chart, Panel, Section, Table, decimals, number, plain, rounded
+from fedward.reports.content import (
+    Chart,
+    Panel,
+    Row,
+    Section,
+    Table,
+    decimals,
+    number,
+    plain,
+    rounded,
+)
 from fedward.reports.results import Run, whole_lines
 from fedward.sweeps.metrics import METRICS
 from fedward.sweeps.study import label
@@ -39,7 +50,7 @@ def run_section(run: Run) -> Section:
     rounds, *series = run.columns("round", "return", "client_return", "damage")
     last = int(rounds.max(initial=0))
     values = {METRICS[name].title: run.value(name) for name in METRICS}
-    facts = {name: rounded(v, decimals([v])) for name, v in values.items() if v and v == v}
+    facts = {name: rounded(v, decimals([v])) for name, v in values.items() if v and isfinite(v)}
     blocks = [
         _curves(rounds, *series),
         _timeline(run.path / "events.jsonl", last),
@@ -148,7 +159,7 @@ def _clients(clients: dict[str, dict[str, Any]]) -> Table | None:
     keys = ("accepted_share", "checks", "alarms", "attacked", "caught", "dropped", "payment")
     values = np.array([[client.get(key) for key in keys] for client in clients.values()], float)
     places = list(map(decimals, values.T))
-    rows = [
+    rows: list[Row] = [
         [name, str(client.get("node", "")), *map(number, row.tolist(), places)]
         for (name, client), row in zip(clients.items(), values, strict=True)
     ]

@@ -1,14 +1,14 @@
 """The tables of a study. An entry that lacks some of its seeds carries a dagger."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from math import inf, isfinite, isnan, nan
-from statistics import median
+from statistics import fmean, median
 
 import numpy as np
 
 from fedward.reports import statistics
-from fedward.reports.content import ABSENT, Quantity, Table, decimals, number, rounded
+from fedward.reports.content import ABSENT, Quantity, Row, Table, decimals, number, rounded
 from fedward.reports.results import Cell, Results, Run
 from fedward.reports.statistics import Estimate
 from fedward.sweeps.folder import title
@@ -88,7 +88,7 @@ def heatmap(results: Results, metric: str, *, share: bool) -> Table:
         return _marked(Quantity(rounded(value, places), {"": value}, shade=shade), short)
 
     columns = list(dict.fromkeys(labels[-1] for labels in values))
-    rows = []
+    rows: list[Row] = []
     for start in dict.fromkeys(labels[:-1] for labels in values):
         keys = [(*start, column) for column in columns]
         short = {
@@ -122,7 +122,7 @@ def time_to_target(results: Results, target: float) -> Table:
         return Quantity("never" if value == inf else rounded(value, 0), {"": value})
 
     paid = "total_payment" in results.study.report.metrics
-    rows = []
+    rows: list[Row] = []
     for cell in results.cells.values():
         runs = list(cell.finished.values())
         rounds = [statistics.first_reaching(*run.curve, target) for run in runs]
@@ -141,7 +141,7 @@ def time_to_target(results: Results, target: float) -> Table:
 
 def problems(results: Results) -> Table:
     """Every run without a result."""
-    rows = [
+    rows: list[Row] = [
         [*cell.labels, _seed(seed), run.status, run.reason[:500]]
         for cell in results.cells.values()
         for seed, run in cell.runs.items()
@@ -157,7 +157,7 @@ def problems(results: Results) -> Table:
 def every_run(results: Results) -> Table:
     """The numbers behind the other tables."""
     places = {metric: _places(results, metric) for metric in results.study.report.metrics}
-    rows = [
+    rows: list[Row] = [
         [
             *cell.labels,
             _seed(seed),
@@ -201,7 +201,7 @@ def _by_metric(
 ) -> Table:
     """A row per cell and a column per metric."""
     places = {metric: _places(results, metric) for metric in results.study.report.metrics}
-    rows = []
+    rows: list[Row] = []
     for cell in compared(results) if versus else results.cells.values():
         other = (versus and results.baseline(cell)) or cell
         done, planned = len(cell.finished.keys() & other.finished), len(cell.runs)
@@ -215,13 +215,10 @@ def _by_metric(
     return _table(name, heading, note, header, rows)
 
 
-def _table(
-    name: str, heading: str, note: str, header: list[str], rows: Iterable[Iterable[str | Quantity]]
-) -> Table:
-    body = [list(row) for row in rows]
-    if any(isinstance(e, Quantity) and e.text.endswith(DAGGER) for row in body for e in row):
+def _table(name: str, heading: str, note: str, header: list[str], rows: list[Row]) -> Table:
+    if any(isinstance(e, Quantity) and e.text.endswith(DAGGER) for row in rows for e in row):
         note += f" {DAGGER} Some of its runs have no result."
-    return Table(name, heading, note, header, body, folded=len(body) > _LONG)
+    return Table(name, heading, note, header, rows, folded=len(rows) > _LONG)
 
 
 def _short(results: Results, cell: Cell, metric: str, versus: bool) -> bool:
@@ -246,8 +243,8 @@ def _seed(seed: int) -> Quantity:
 
 
 def _places(results: Results, metric: str) -> int:
-    means = (list(cell.values(metric).values()) for cell in results.cells.values())
-    return decimals(value for values in means if values for value in [*values, np.mean(values)])
+    by_cell = [list(cell.values(metric).values()) for cell in results.cells.values()]
+    return decimals(x for values in by_cell if values for x in (*values, fmean(values)))
 
 
 def _paid_until(run: Run, last: float) -> float:

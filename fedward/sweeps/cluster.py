@@ -2,12 +2,15 @@
 
 import logging
 import shutil
+import socket
+import warnings
 from collections import deque
 from collections.abc import Sequence
 from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 import ray
 
@@ -16,6 +19,7 @@ from fedward.sweeps.folder import SweepFolder
 from fedward.sweeps.jobs import Job, Outcomes, Recipe, execute
 
 _MOST_IN_FLIGHT = 1000
+_CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ def run_on_ray(
     try:
         # One retry moves a run off a lost node. A run that kills its process then fails alone.
         task = ray.remote(num_cpus=1, max_retries=1)(_work)
-        waiting, running = deque(jobs), {}
+        waiting = deque(jobs)
+        running: dict[ray.ObjectRef, Job] = {}
         while waiting or running:
             while waiting and len(running) < (workers or _MOST_IN_FLIGHT):
                 job = waiting.popleft()
@@ -53,14 +58,18 @@ def run_on_ray(
 
 
 def _connect(address: str) -> None:
+    warnings.filterwarnings("ignore", "Tip: ", FutureWarning)
     try:
+        # Ray itself would knock at a closed port for many minutes.
+        if (url := urlsplit(address if "://" in address else f"//{address}")).port:
+            socket.create_connection((url.hostname, url.port), _CONNECT_SECONDS).close()
         # Ray puts the driver's directory on every worker's path, ahead of the sources that we send.
         with TemporaryDirectory() as empty, chdir(empty):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise UserError(
-            f"Cannot join the Ray cluster at {address!r}: {error} Start one with `ray start "
-            "--head`, and give its HOST:PORT from a machine of the cluster."
+            f"Cannot join the Ray cluster at {address!r}: {str(error).rstrip('.')}. Start one "
+            "with `ray start --head`, and give its HOST:PORT from a machine of the cluster."
         ) from None
 
 

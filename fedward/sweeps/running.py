@@ -34,6 +34,8 @@ def run_sweep(
 ) -> None:
     """Run what `out` still lacks of a study. If any run fails, raises RunError after the rest."""
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 1000  # A log has no edge at which to fold a table.
     folder = SweepFolder(out.expanduser().resolve())
     planned = plan(study.load(source, overrides, seeds), overrides)
     if dry_run:

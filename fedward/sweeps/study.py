@@ -29,8 +29,10 @@ Seeds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**63)]], Field(min_l
 class Presentation(Section):
     """The `[report]` table of a study."""
 
-    metrics: Annotated[list[str], Field(min_length=1)] = Field(["final_return", "mean_return"])
-    baseline: dict[str, str] = Field({})
+    metrics: Annotated[list[str], Field(min_length=1)] = Field(
+        default=["final_return", "mean_return"]
+    )
+    baseline: dict[str, str] = Field(default={})
     share: bool = False
     target_return: float | None = None
 
@@ -42,15 +44,15 @@ class Presentation(Section):
 
 class _Grid(Section):
     seeds: Seeds | None = None
-    settings: dict[str, Any] = Field({})
-    axes: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field({})
+    settings: dict[str, Any] = Field(default={})
+    axes: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default={})
 
 
 class _File(_Grid):
     description: str = ""
     preset: str | None = None
-    include: list[str] = Field([])
-    grids: list[_Grid] = Field([])
+    include: list[str] = Field(default=[])
+    grids: list[_Grid] = Field(default=[])
     report: Presentation = Presentation()
 
 
@@ -135,7 +137,8 @@ def _read(path: Path) -> _File:
         problem = error.errors()[0]
         place = [str(part) for part in problem["loc"]]
         if problem["type"] == "extra_forbidden":
-            model = {"report": Presentation, "grids": _Grid}.get(place[0], _File)
+            models: dict[str, type[Section]] = {"report": Presentation, "grids": _Grid}
+            model = models.get(place[0], _File)
             keys = [str(field.alias) for field in model.model_fields.values()]
             hint = " Settings go under [settings]." if model is not Presentation else ""
             raise UserError(f"{path.name}: {unknown('key', place[-1], keys)}{hint}") from None

@@ -1,7 +1,7 @@
 """Whole CartPole episodes in one kernel, with up to 32 of them interleaved in vector lanes."""
 
 import math
-from typing import Self
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -65,10 +65,11 @@ class CartPoleRollouts:
     def close(self) -> None:
         """Nothing stays open."""
 
-    def _play(self, agent: Agent, *arguments: object) -> tuple[np.ndarray, ...]:
+    def _play(self, agent: Agent, *arguments: Any) -> tuple[np.ndarray, ...]:
         network = agent.policy.network
         assert isinstance(network, Perceptron)
         limit = self._task.limit
+        assert limit
         return _episodes(agent.weights, network.sizes, network.tanh, limit, *arguments)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from learning.actions import to_commands
@@ -124,8 +125,17 @@ class LockstepRollouts:
             except ValueError:
                 env.close()
                 raise
-            self._simulators[owner] = Simulator(env)
+            self._simulators[owner] = _fastest(env)
         return self._simulators[owner]
+
+
+def _fastest(env: gymnasium.Env) -> Simulator:
+    if type(env.unwrapped).__module__.startswith("gymnasium.envs.mujoco."):
+        from learning.rollouts.locomotion import LocomotionSimulator  # It loads MuJoCo.
+
+        if LocomotionSimulator.supports(env):
+            return LocomotionSimulator(env)
+    return Simulator(env)
 
 
 def _check(name: str, found: tuple[int, Actions], expected: tuple[int, Actions]) -> None:

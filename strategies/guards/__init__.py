@@ -4,8 +4,6 @@ from typing import Any
 
 from strategies.guards import modelled, replay, screen
 
-DEFAULT = "screen"
-
 GUARDS: dict[str, Any] = {
     "screen": screen.screen,
     "replay": replay.replay,

@@ -11,7 +11,7 @@ from strategies.rules.geometry import middle
 from strategies.rules.traits import declares
 
 
-@declares(strength=0.45, trusted="optional")
+@declares(strength=0.4, trusted="optional")
 def screen(
     updates: Floats,
     inspection: Inspection,

@@ -34,7 +34,7 @@ def fltg_trusted(updates: Floats, context: Context) -> Floats | None:
     survivors = cosines(updates, lengths, own) > 0
     alignment = cosines(updates, lengths, context.state.get("previous", own))
     stray = updates[np.where(survivors, alignment, np.inf).argmin()]
-    scores = survivors * np.maximum(1 - cosines(updates, lengths, stray), _ROUNDING)
+    scores = np.where(survivors, np.maximum(1 - cosines(updates, lengths, stray), _ROUNDING), 0)
     result = _rescaled_average(updates, context, scores, lengths, own)
     context.state["previous"] = own if result is None else result.copy()
     return result

@@ -24,9 +24,8 @@ def test_the_reference_says_what_the_model_says():
         for rows in settings_reference().values()
         for key, default, meaning in rows
     ]
-    assert [line for line in page.splitlines() if line.startswith("| `")][
-        : len(expected)
-    ] == expected
+    tables = page.partition("\n## ")[2].splitlines()
+    assert [line for line in tables if line.startswith("| `")] == expected
 
 
 def test_text_from_the_command_line_means_what_toml_values_mean():

@@ -1,13 +1,13 @@
+import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 
 import fedward
-from federation.errors import RunError
+from federation.errors import RunError, UserError
 from fedward.reports import tables
 from fedward.reports.formats import as_csv
 from fedward.reports.results import read_results
@@ -124,6 +124,14 @@ def test_ray_gives_the_same_runs_from_inputs_that_it_was_sent(write_study, tmp_p
     problems = as_csv(tables.problems(results_in(out)))
     assert problems.count("[bold]oops") == 2
     for config in out.glob("runs/*/config.toml"):
-        assert str(path.parent) not in Path(config).read_text()
+        assert str(path.parent) not in config.read_text()
     (path.parent / "hold").unlink()
     assert_equal_to_plain_training(path, out)
+
+
+def test_a_cluster_that_is_not_there_is_refused_at_once(write_study, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(UserError, match="ray start"):
+            run_sweep(str(write_study(["mean"])), out=tmp_path / "out", overrides={}, ray=address)
