@@ -20,8 +20,6 @@ from learning.returns import generalized_advantages
 from learning.tiles import Tiles
 
 _LONGEST_TILE = 256
-_LEAST_RETURN_DEVIATION = 0.1
-"""As a share of the mean return. The critic steps in these units, and must not stall."""
 
 
 def clipped_surrogate(log_ratios: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
@@ -33,13 +31,13 @@ def clipped_surrogate(log_ratios: Tensor, advantages: Tensor, clip_range: float)
 
 
 def _tempering(advantages: Floats, steps: Integers) -> Floats:
-    """For each step, 1 / √(root mean square of its client's advantages).
+    """For each step, the root mean square of its client's advantages, to the power −¾.
 
     Untempered, a client that has just fallen sends an update so long that a defense takes it for
     an attack. Dividing by the whole root mean square would make falls count for too little.
     """
     sizes = np.sqrt(np.add.reduceat(advantages**2, steps.cumsum() - steps) / steps)
-    return np.repeat((sizes + 1e-8) ** -0.5, steps).astype(np.float32)
+    return np.repeat((sizes + 1e-8) ** -0.75, steps).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -98,8 +96,6 @@ class PPO:
         def move(model: Floats, updates: Floats, state: State, step: int) -> tuple[Floats, State]:
             weights, state = ascend(model[:edge], updates[..., :edge], state, step)
             moments = statistics.move(model[edge:], updates[..., edge:], step)
-            least = _LEAST_RETURN_DEVIATION * np.abs(moments[..., moments.shape[-1] // 2 - 1])
-            moments[..., -1] = np.maximum(moments[..., -1], least)
             moved = np.concatenate([weights, moments], axis=-1)
             for candidate in np.atleast_2d(moved):
                 self._compensate(candidate, model)
@@ -108,10 +104,11 @@ class PPO:
         return move
 
     def _compensate(self, model: Floats, before: Floats) -> None:
-        """Adjust the outer layers in place, so that new statistics change no action or value.
+        """Adjust the outer layers in place, so that new statistics change no action.
 
         This is Pop-Art (van Hasselt et al., arXiv 1602.07714), on the inputs as well. Without it
-        a policy that steadies a body shrinks the deviations, which raises its own gain.
+        a policy that steadies a body shrinks the deviations, which raises its own gain. Values do
+        follow the mean return: the critic's own steps are too short to keep up with that.
         """
         actor, critic, mean, deviation = self.split(model)
         *_, old_mean, old_deviation = self.split(before)
@@ -121,9 +118,8 @@ class PPO:
                 weight, bias = network.layers(weights)[0]
                 bias += weight @ shift[:-1]
                 weight *= stretch[:-1]
-        weight, bias = self.critic.layers(critic)[-1]
-        weight /= stretch[-1]
-        bias[:] = (bias - shift[-1]) / stretch[-1]
+        for part in self.critic.layers(critic)[-1]:
+            part /= stretch[-1]
 
     def learn(self, parameters: Floats, experience: Experience, efforts: Integers) -> Lesson:
         """Each client's update of all three blocks."""

@@ -1,6 +1,7 @@
 """The repository as a Flower app, under the real `flwr run` and its Simulation Runtime."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -41,3 +42,11 @@ def test_both_transports_train_the_policy_of_fedward_train(descendants, tmp_path
         out = tmp_path / "home" / transport
         assert str(out) in log
         assert (out / "policy.safetensors").read_bytes() == expected
+
+
+def test_the_example_app_defeats_its_poisoned_client(descendants, monkeypatch):
+    monkeypatch.setenv("FLWR_LOCAL_SUPERLINK_HTTP_API_PORT", str(free_ports(1)[0]))
+    nodes = "num-supernodes=5 client-resources-num-cpus=1 init-args-num-cpus=1"
+    log = flwr("run", ROOT / "examples/flower_app", "--stream", "--federation-config", nodes)
+    errors = dict(re.findall(r"(\w+): the slopes are off by ([\d.]+)", log))
+    assert float(errors["FedGreed"]) < 0.1 < 10 < float(errors["FedAvg"]), log

@@ -83,7 +83,7 @@ def test_ppo_takes_the_clipped_steps_of_plain_autograd(learner, model, steps):
         algorithm.values(parameters, x) for x in (played.observations, played.cut_observations)
     )
     advantages = generalized_advantages(played.rewards, played.ends, values, cut, 0.99, 0.95)
-    advantages /= np.mean(advantages**2) ** 0.25
+    advantages /= np.mean(advantages**2) ** 0.375
     advantages, inputs = torch.tensor(advantages), torch.tensor(played.observations)
 
     actor = parameters[ppo.layout.blocks["actor"]]
@@ -117,14 +117,14 @@ def test_an_update_does_not_depend_on_who_shares_the_batch(learner, model, env):
             assert np.array_equal(own, updates[client])
 
 
-def test_new_statistics_change_no_action_and_no_value(learner, model):
+def test_new_statistics_change_no_action_and_only_shift_values(learner, model):
     ppo = learner(env="Pendulum-v1", server_optimizer="sgd")
     parameters, update = model(ppo), np.zeros(ppo.layout.size, np.float32)
     update[ppo.layout.blocks["statistics"]] = [1, -1, 2, -3, 3, -0.5, 1, 8]
     moved, observations = ppo.optimizer().step(parameters, update), floats([[0.6, -0.8, 2]])
     assert not np.allclose(moved, parameters)
     for measure in (
-        lambda p: ppo.algorithm.values(p, observations),
+        lambda p: ppo.algorithm.values(p, observations) - ppo.algorithm.split(p)[2][-1],
         lambda p: ppo.actor(p)(torch.tensor(observations)),
     ):
         np.testing.assert_allclose(measure(moved), measure(parameters), atol=1e-5)

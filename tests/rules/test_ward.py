@@ -1,0 +1,48 @@
+"""The default rule over many rounds, on updates that are a known gradient plus noise."""
+
+import numpy as np
+import pytest
+
+from strategies.rules.geometry import unit
+from strategies.rules.ward import ward
+
+CLIENTS, BAD, SIZE = 20, 5, 200
+GRADIENT = np.full(SIZE, 0.7, np.float32)
+ATTACKS = {
+    "reversed": lambda rows: -rows[:BAD],
+    "long": lambda rows: 50 * rows[:BAD],
+    "colluding": lambda rows: -unit(rows.mean(axis=0)) * np.linalg.norm(rows[-1]),
+}
+
+
+@pytest.fixture(params=[True, False], ids=["trusted", "peers only"])
+def play(request, context):
+    """Play some more rounds, and give the last one's aggregate and each client's say."""
+    rng, state = np.random.default_rng(0), {}
+
+    def honest(count):
+        return GRADIENT + rng.standard_normal((count, SIZE), np.float32)
+
+    def rounds(count, attack=None):
+        for _ in range(count):
+            rows = honest(CLIENTS)
+            if attack:
+                rows[:BAD] = attack(rows)
+            known = context(CLIENTS, honest(2) if request.param else None, state=state, rng=rng)
+            aggregate = ward(rows, known)
+        return aggregate, known.accepted
+
+    return rounds
+
+
+def test_honest_clients_keep_their_say(play):
+    assert min(play(1)[1].min() for _ in range(100)) > 0.9
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_attackers_lose_their_say_and_regain_it_once_honest(play, attack):
+    aggregate, say = play(30, ATTACKS[attack])
+    assert say[:BAD].max() < 0.01
+    assert say[BAD:].min() > 0.9
+    assert aggregate.mean() == pytest.approx(0.7, rel=0.1)
+    assert play(15)[1].min() > 0.9
