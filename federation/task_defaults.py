@@ -54,7 +54,6 @@ _PPO_BY_TASK: dict[str, dict[str, Any]] = {
         "gae-lambda": 0.9,
         "learning-rate": 4e-3,
         "learning-rate-halving": 300,
-        "num-server-rounds": 600,
     },
     # A stroke pays off only hundreds of steps later.
     "Swimmer": {"discount": 0.9995, "gae-lambda": 0.99, "fragment-steps": 256},

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from learning import backward
 from learning.contract import Floats, Integers
 from learning.inference import predict
 
@@ -63,6 +64,9 @@ class Perceptron:
         ]
 
     def __call__(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        if weights.shape[1] <= backward.LARGEST_FUSED:
+            fused: Tensor = backward.FusedPerceptron.apply(weights, inputs, self.sizes, self.tanh)
+            return fused
         parts = weights.split_with_sizes(self._counts, dim=1)
         for index, layer in enumerate(self._layers):
             if index:
