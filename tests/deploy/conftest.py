@@ -36,6 +36,7 @@ def descendants(monkeypatch, tmp_path):
     monkeypatch.setenv(MARK, mark := uuid.uuid4().hex)
     monkeypatch.setenv("FLWR_HOME", str(tmp_path / "flower-home"))
     monkeypatch.setenv("FEDWARD_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("RAY_ADDRESS", "local")  # Never join a cluster that happens to be running.
     started = Descendants(mark)
     yield started
     while found := started.alive():

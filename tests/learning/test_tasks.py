@@ -35,7 +35,7 @@ def test_a_toy_task_is_learned_and_exported(tmp_path, monkeypatch, network):
 def test_the_papers_attacks_work_on_continuous_actions(tmp_path, attack):
     def final_return(name, share):
         exposed = {"attack": attack, "attack-share": share, "placement": "none"}
-        options = {"aggregator": "mean", "attack_intensity": 20, "num_server_rounds": 60}
+        options = {"aggregator": "mean", "attack_intensity": 20, "num_server_rounds": 150}
         summary = fedward.train(ECHO | exposed, out=tmp_path / name, workers=1, **options)
         return summary["final_return"]
 
