@@ -52,6 +52,8 @@ class Context:
     """Numbers that the rule wants recorded for this round."""
     accepted: Floats | None = None
     """Set by a rule that singles clients out: each one's say, from 0 (excluded) to 1 (full)."""
+    other_blocks: Mapping[str, Floats] = field(default_factory=dict)
+    """`accepted` in the blocks of the model that are judged already. The policy's comes last."""
 
 
 class Rule(Protocol):

@@ -119,16 +119,16 @@ class RobustStrategy(Strategy):
         return medians or None
 
     def _judge(self, server_round: int, updates: Updates, state: dict[str, State]) -> Verdict:
-        """Apply the rule to each block. The first block decides who counts as accepted."""
+        """Apply the rule to each block, from last to first. The first decides who counts as accepted."""
         nobody = Verdict(updates, None, np.zeros(len(updates.clients), np.float32))
         weights = self.exchange.weights(updates.clients)
         if not weights.sum() > 0:
             return nobody
         trusted = self.exchange.trusted() if self.rule.trusted else None
         aggregate = np.zeros(updates.values.shape[1], np.float32)
-        accepted = None
+        accepted: dict[str, Floats] = {}
         metrics: dict[str, float] = {}
-        for index, (name, block) in enumerate(self.exchange.blocks.items()):
+        for index, (name, block) in reversed(list(enumerate(self.exchange.blocks.items()))):
             context = Context(
                 clients=updates.clients,
                 weights=weights / weights.sum(),
@@ -137,18 +137,18 @@ class RobustStrategy(Strategy):
                 assumed_attackers=self.assumed_attackers,
                 trusted=trusted and _restricted(trusted, block),
                 state=state[name],
+                other_blocks=accepted,
             )
             part = self._checked(self.rule(updates.values[:, block], context), aggregate[block])
             if part is not None:
                 aggregate[block] = part
             elif index == 0:
                 return nobody
-            if index == 0:
-                accepted = context.accepted
+            say = np.ones_like(weights) if context.accepted is None else context.accepted
+            accepted[name] = np.asarray(say, np.float32)
             prefix = f"{name}/" if index else ""
             metrics |= {prefix + key: float(value) for key, value in context.metrics.items()}
-        accepted = np.ones_like(weights) if accepted is None else np.asarray(accepted, np.float32)
-        return Verdict(updates, aggregate, accepted, metrics)
+        return Verdict(updates, aggregate, accepted[name], metrics)
 
     def _checked(self, part: Floats | None, like: Floats) -> Floats | None:
         if part is not None and np.shape(part) != like.shape:

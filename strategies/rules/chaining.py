@@ -87,5 +87,10 @@ def _regrouped(context: Context, rows: int) -> Context:
     weights = context.weights
     if len(weights) != rows:
         weights = np.full(rows, 1 / rows, np.float32)
-    attackers = assumed_attackers(context)
-    return replace(context, clients=np.arange(rows), weights=weights, assumed_attackers=attackers)
+    return replace(
+        context,
+        clients=np.arange(rows),
+        weights=weights,
+        assumed_attackers=assumed_attackers(context),
+        other_blocks={},
+    )

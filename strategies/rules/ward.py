@@ -10,6 +10,8 @@ from strategies.rules.evidence import weigh
 from strategies.rules.geometry import average, combine
 from strategies.rules.traits import declares
 
+_LEAST_CRITIC_SAY = 0.3
+
 
 @declares(trusted="optional")
 def ward(
@@ -24,6 +26,8 @@ def ward(
     with `server_weight`, where all clients together have 1.
     """
     say = weigh(updates, context.clients, context.trusted, context.rng, context.state).say
+    # Poisoned experience shows in a critic's gradient long before it does in the noisier actor's.
+    say *= np.minimum(context.other_blocks.get("critic", 1) / _LEAST_CRITIC_SAY, 1)
     context.accepted = say.astype(np.float32)
     context.metrics["mean_say"] = float(say.mean())
     weights = context.weights * say

@@ -46,3 +46,10 @@ def test_attackers_lose_their_say_and_regain_it_once_honest(play, attack):
     assert say[BAD:].min() > 0.9
     assert aggregate.mean() == pytest.approx(0.7, rel=0.1)
     assert play(15)[1].min() > 0.9
+
+
+def test_a_client_shut_out_of_the_critic_has_no_say_in_the_actor(context):
+    rows = GRADIENT + np.random.default_rng(0).standard_normal((CLIENTS, SIZE), np.float32)
+    known = context(CLIENTS, other_blocks={"critic": np.minimum(np.arange(CLIENTS), 0.5)})
+    ward(rows, known)
+    assert known.accepted.tolist() == [0] + [1] * (CLIENTS - 1)
