@@ -46,6 +46,7 @@ _PPO = _REINFORCE | {
     "evaluation-episodes": 2,
     "final-episodes": 20,
 }
+_UPRIGHT = {"num-server-rounds": 2000, "learning-rate-halving": 300}
 _PPO_BY_TASK: dict[str, dict[str, Any]] = {
     # Long episodes are mostly spent wherever the body has fallen, so it learns to crawl there.
     "HalfCheetah": {
@@ -55,6 +56,9 @@ _PPO_BY_TASK: dict[str, dict[str, Any]] = {
         "learning-rate": 4e-3,
         "learning-rate-halving": 300,
     },
+    # A gait that can fall takes longer to settle.
+    "Hopper": _UPRIGHT,
+    "Walker2d": _UPRIGHT,
     # A stroke pays off only hundreds of steps later.
     "Swimmer": {"discount": 0.9995, "gae-lambda": 0.99, "fragment-steps": 256},
 }

@@ -119,7 +119,7 @@ class RobustStrategy(Strategy):
         return medians or None
 
     def _judge(self, server_round: int, updates: Updates, state: dict[str, State]) -> Verdict:
-        """Apply the rule to each block, from last to first. The first decides who counts as accepted."""
+        """Apply the rule to each block, last to first. The first one decides who is accepted."""
         nobody = Verdict(updates, None, np.zeros(len(updates.clients), np.float32))
         weights = self.exchange.weights(updates.clients)
         if not weights.sum() > 0:
