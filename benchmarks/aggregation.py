@@ -24,6 +24,7 @@ from strategies.contract import Context, Trusted
 from strategies.rules import AGGREGATORS
 from strategies.weights import WeightsExchange
 
+MOST_BYTES = 4e9
 # Ours iterates to a tolerance, and ByzFL's three times.
 OPTIONS = {"geometric-median": {"iterations": 3}}
 
@@ -111,7 +112,9 @@ def compare(n, width):
             rule(updates, Context(*given), **options)
         ours = seconds(lambda rows: rule(rows, Context(*given), **options), updates.copy)
         against_byzfl = against_flower = ""
-        if make := aggregators.get(name):
+        if name == "nnm" and n * updates.nbytes > MOST_BYTES:
+            against_byzfl = "It needs n² rows of memory"
+        elif make := aggregators.get(name):
             forms = (updates.copy, torch.from_numpy(updates).clone)
             theirs = min(seconds(make(), form) for form in forms)
             against_byzfl = f"{theirs / ours:.1f}×"

@@ -31,6 +31,8 @@ class Updates:
 
 def faults(values: np.ndarray) -> dict[int, str]:
     """The rows that must not reach a rule, each with its reason."""
+    if values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE:
+        return {}
     peaks = np.maximum(values.max(axis=1, initial=0), -values.min(axis=1, initial=0))
     return {
         row: "NaN" if np.isnan(peaks[row]) else "infinity" if np.isinf(peaks[row]) else "overflow"

@@ -45,25 +45,20 @@ class WeightsExchange:
         return messages
 
     def read(self, replies: Iterable[Message]) -> Updates:
-        rows: dict[int, Floats] = {}
-        dropped = {self._ids[node]: "no reply" for node in self._asked}
-        seen = set()
+        by_client: dict[int, list[Message]] = {self._ids[node]: [] for node in self._asked}
         for reply in replies:
-            if reply.metadata.src_node_id not in self._asked:
-                continue
-            client = self._ids[reply.metadata.src_node_id]
+            if reply.metadata.src_node_id in self._asked:
+                by_client[self._ids[reply.metadata.src_node_id]].append(reply)
+        values = np.empty((len(by_client), self._size), np.float32)
+        clients: list[int] = []
+        dropped = {}
+        for client, own in sorted(by_client.items()):
             try:
-                if client in seen:
-                    raise MalformedError("repeated client")
-                seen.add(client)
-                rows[client] = self._update_in(reply)
-                del dropped[client]
+                self._difference(_record_in(own), out=values[len(clients)])
+                clients.append(client)
             except MalformedError as fault:
-                rows.pop(client, None)
                 dropped[client] = str(fault)
-        clients = sorted(rows)
-        values = np.array([rows[c] for c in clients], np.float32).reshape(len(clients), self._size)
-        return Updates(np.array(clients, np.int64), values, dropped)
+        return Updates(np.array(clients, np.int64), values[: len(clients)], dropped)
 
     def weights(self, clients: Integers) -> Floats:
         return np.ones(len(clients), np.float32)
@@ -73,7 +68,8 @@ class WeightsExchange:
 
     def trusted(self) -> Trusted | None:
         if self._train_fn and self._trusted is None:
-            update = self._difference(self._train_fn(self._round, self._record))
+            update = np.empty(self._size, np.float32)
+            self._difference(self._train_fn(self._round, self._record), out=update)
             self._trusted = Trusted(update[None], self._losses if self._loss_fn else None)
         return self._trusted
 
@@ -97,24 +93,29 @@ class WeightsExchange:
         models = map(self.apply, candidates)
         return np.array([np.inf if m is None else self._loss_fn(m) for m in models], np.float32)
 
-    def _update_in(self, reply: Message) -> Floats:
-        if reply.has_error():
-            raise MalformedError(error_reason(reply))
-        records = list(reply.content.array_records.values())
-        if len(records) != 1:
-            raise MalformedError("not exactly one array record")
-        return self._difference(records[0])
-
-    def _difference(self, record: ArrayRecord) -> Floats:
-        if set(record) != set(self._sent):
+    def _difference(self, record: ArrayRecord, out: Floats) -> None:
+        if record.keys() != self._sent.keys():
             raise MalformedError("wrong arrays")
-        got = {key: _decode(record[key], like) for key, like in self._sent.items()}
+        got, start = {key: _decode(record[key], like) for key, like in self._sent.items()}, 0
         with np.errstate(over="ignore", invalid="ignore"):
-            parts = [np.subtract(got[k], self._sent[k], dtype=float).ravel() for k in self._learned]
-        update = np.concatenate(parts)
-        if fault := faults(update[None]):
+            for key in self._learned:
+                sent = self._sent[key]
+                part = out[start : (start := start + sent.size)].reshape(sent.shape)
+                np.subtract(got[key], sent, out=part, dtype=np.promote_types(sent.dtype, "f"))
+        if fault := faults(out[None]):
             raise MalformedError(fault[0])
-        return update.astype(np.float32)
+
+
+def _record_in(replies: list[Message]) -> ArrayRecord:
+    """The arrays in one client's replies."""
+    if len(replies) != 1:
+        raise MalformedError("repeated client" if replies else "no reply")
+    if replies[0].has_error():
+        raise MalformedError(error_reason(replies[0]))
+    records = list(replies[0].content.array_records.values())
+    if len(records) != 1:
+        raise MalformedError("not exactly one array record")
+    return records[0]
 
 
 def _decode(array: Array, like: np.ndarray) -> np.ndarray:

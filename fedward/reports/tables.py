@@ -15,7 +15,7 @@ from fedward.sweeps.folder import title
 from fedward.sweeps.metrics import METRICS
 
 DAGGER = "†"
-_LONG = 16
+_LONG = 30
 
 
 def summary(results: Results) -> Table:
