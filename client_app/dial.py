@@ -63,11 +63,14 @@ def attend(
     """Answer orders until the server ends the run, and redial whenever the connection breaks."""
     give_up_at = time.monotonic() + _FIRST_PATIENCE
     while broken := _call(invitation, node, respond):
+        gone = any(sign in broken.reason for sign in _GONE)
         if broken.admitted:
             _log.warning("Lost the stream (%s). Redialling.", broken.reason)
             on_break()
             give_up_at = time.monotonic() + _PATIENCE
-        elif time.monotonic() > give_up_at or any(sign in broken.reason for sign in _GONE):
+        elif gone and invitation.spare:
+            return
+        elif gone or time.monotonic() > give_up_at:
             raise RunError(
                 f"Cannot reach the stream at {invitation.address}. Open that port, or set "
                 f'stream-address or transport = "flower". Cause: {broken.reason}'

@@ -42,6 +42,8 @@ class Invitation:
     address: str
     authority: bytes
     token: str = field(repr=False)
+    spare: bool = False
+    """The run may end before this node gets its turn to dial, as in a simulation."""
 
     def content(self) -> RecordDict:
         """The content of the opening message."""

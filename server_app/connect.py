@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Thread
 
 from flwr.app import Context
@@ -58,12 +58,12 @@ def connect(
 
             host, port = _stream_address(settings, site, simulated)
             for node, letter in stack.enter_context(listening(board, names, host, port)).items():
-                arguments = (post, board, node, letter, failures)
+                arguments = (post, board, node, replace(letter, spare=simulated), failures)
                 Thread(target=enrol.keep_inviting, args=arguments, daemon=True).start()
         present = _wait(board, names, needed, settings.node_wait, failures)
         if len(present) < needed:
             raise enrol.too_few(names, present, needed, post.online(), failures)
-        # A simulation runs only as many nodes at once as Ray has actors. The others never dial.
+        # A simulation runs only as many nodes at once as Ray has actors. The others dial too late.
         yield Connection(CarrierGrid(board), _numbered(present) if simulated else names)
 
 

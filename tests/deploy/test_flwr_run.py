@@ -41,6 +41,7 @@ def test_both_transports_train_the_policy_of_fedward_train(descendants, tmp_path
         assert {run["status"] for run in runs} == {"finished:completed"}, log
         out = tmp_path / "home" / transport
         assert str(out) in log
+        assert "Cannot reach" not in log
         assert (out / "policy.safetensors").read_bytes() == expected
 
 

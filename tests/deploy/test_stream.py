@@ -101,6 +101,7 @@ def test_a_node_gives_up_on_a_run_that_is_gone(stack, run):
     stack.close()
     with pytest.raises(RunError, match=r"Open that port.*Connection refused"):
         attend(run.invitations[1], 1, bytes)
+    assert attend(replace(run.invitations[1], spare=True), 1, bytes) is None
 
 
 def test_plaintext_is_refused_even_with_the_right_token(run):
