@@ -1,7 +1,7 @@
 """Fault and security drills on a real federation: a server and 4 nodes, each in its own network.
 
 Run as root: python benchmarks/drills.py [train] [faults] [disk] [stops] [rogue]
-It prints a row for each check, and exits 1 if one fails. Most of its ten minutes are waiting.
+It prints a row for each check, and exits 1 if one fails. Most of its time is waiting.
 """
 
 import argparse

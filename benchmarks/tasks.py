@@ -56,13 +56,8 @@ def speed():
     header("HalfCheetah", "Steps a second", "Fedward is", "Target")
     ours = train("halfcheetah")
     row(f"`fedward train halfcheetah`, in {ours.seconds:.0f} s", f"{ours.rate:,.0f}", "", "")
-    bare, longer = (
-        bare_physics(profiled=True),
-        train("halfcheetah", local_work=8, num_server_rounds=150),
-    )
-    row("With `local-work = 8`", f"{longer.rate:,.0f}", f"{longer.rate / bare:.2f}× bare", "")
     for name, rate, target in (
-        ("Bare `mj_step` on one core", bare, "≥ 1.4×"),
+        ("Bare `mj_step` on one core", bare_physics(profiled=True), "≥ 1.4×"),
         ("The same with MuJoCo's profiler off", bare_physics(profiled=False), ""),
         ("Stable-Baselines3", baseline("HalfCheetah-v5", 15)[1], "≥ 10×"),
     ):

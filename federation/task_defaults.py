@@ -59,6 +59,12 @@ _PPO_BY_TASK: dict[str, dict[str, Any]] = {
     # A gait that can fall takes longer to settle.
     "Hopper": _UPRIGHT,
     "Walker2d": _UPRIGHT,
+    # Once falls are rare the updates are mostly noise, and the steps must become small.
+    "InvertedPendulum": {
+        "server-optimizer": "adam",
+        "learning-rate": 1e-3,
+        "learning-rate-halving": 200,
+    },
     # A stroke pays off only hundreds of steps later.
     "Swimmer": {"discount": 0.9995, "gae-lambda": 0.99, "fragment-steps": 256},
 }
