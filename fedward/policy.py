@@ -94,7 +94,8 @@ def record(run: Path, out: Path, *, steps: int = 1000, best: bool = False, seed:
 
 def _frame(env: Any) -> np.ndarray:
     try:
-        return np.array(env.render(), np.uint8)
+        with warnings.catch_warnings(action="ignore"):  # GLFW warns before it fails.
+            return np.array(env.render(), np.uint8)
     except Exception as error:  # Each graphics back end fails in its own way.
         raise UserError(
             f"No renderer works for this task here ({type(error).__name__}: {error}). MuJoCo needs "
