@@ -29,7 +29,8 @@ class FusedPerceptron(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *pulls: Tensor) -> tuple[Tensor, None, None, None]:
-        gradients = _gradients(*ctx.arguments, pulls[0].contiguous().numpy())
+        weights, sizes, tanh, inputs = ctx.arguments
+        gradients = _gradients(weights, sizes, tanh, inputs, pulls[0].contiguous().numpy())
         return torch.from_numpy(gradients), None, None, None
 
 

@@ -56,8 +56,11 @@ def test_a_constant_reward_under_a_time_limit_is_worth_1_over_1_less_gamma(learn
     np.testing.assert_allclose(ppo.algorithm.values(parameters, floats([[0], [3]])), 5, rtol=0.05)
 
 
-def test_reinforce_gives_the_gradient_of_plain_autograd(learner, model):
-    reinforce, work = learner(discount=0.9), jobs([0, 1, 2])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize("sizes", ["32", "7,5,6", "40,40"])
+def test_reinforce_gives_the_gradient_of_plain_autograd(learner, model, sizes, activation):
+    reinforce = learner(discount=0.9, hidden_sizes=sizes, activation=activation)
+    work = jobs([0, 1, 2])
     parameters = model(reinforce)
     played = reinforce.rollouts.collect(reinforce.algorithm.agent(parameters), work)
     network = reinforce.algorithm.policy.network.module(parameters)
