@@ -8,13 +8,13 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import time
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from timing import command
 
 from fedward.sweeps.folder import Comparison, Entry, SweepFolder
 from fedward.sweeps.study import Presentation
@@ -27,9 +27,8 @@ def seconds(*arguments: object, cores: int) -> float:
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 
-    command = [sys.executable, "-m", "fedward", *map(str, arguments)]
     start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, preexec_fn=pin)
+    subprocess.run(command(*arguments), check=True, stdout=subprocess.DEVNULL, preexec_fn=pin)
     return time.perf_counter() - start
 
 

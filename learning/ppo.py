@@ -1,6 +1,5 @@
 """PPO (Schulman et al., arXiv 1707.06347) on fragments of episodes, with a shared critic."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +16,7 @@ from learning.networks import Perceptron
 from learning.optimizers import Ascent, Move, State
 from learning.policy import Agent, Policy, lay_out
 from learning.returns import generalized_advantages
-from learning.tiles import Tiles
+from learning.tiles import Objective, Tiles
 
 _LONGEST_TILE = 256
 
@@ -159,7 +158,7 @@ class _Batch:
         self._advantages, self._shares = pack(advantages * tempering), pack(self._step_shares)
         self._played, self._log_ratios = torch.zeros(2, *self._shares.shape)
 
-    def gradients(self, objective: Callable[[Tensor, slice], Tensor], weights: Floats) -> Floats:
+    def gradients(self, objective: Objective, weights: Floats) -> Floats:
         """Each client's gradient of its mean of `objective`."""
         return self._tiles.gradients(objective, weights, self._shares)
 
