@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from flwr.app import Context
+from threadpoolctl import threadpool_limits
 
 from client_app.attacks import ATTACKS
 from client_app.contract import Attack, Scene, stage_of
@@ -59,6 +60,7 @@ class Host:
         if not options.rogue and options.allow_simulated_attacks and settings.attack != "none":
             self._attack = load("attack", settings.attack, ATTACKS)
         self.learner: Learner = build_learner(settings, node_env_kwargs=options.env_kwargs)
+        threadpool_limits(1)  # Sums then keep their order, on a node of any size.
 
     def train(self, order: Order) -> Report:
         """One round of work for every client in `order`."""

@@ -56,11 +56,12 @@ def forward(weights: Floats, sizes: Integers, tanh: bool, rows: Floats) -> None:
                     rows[row, lane] += a * rows[x, lane]
         first, at = first + inputs, at + (inputs + 1) * outputs
         if layer < len(sizes) - 2:
-            _activate(rows[first : first + outputs].reshape(-1), tanh)
+            activate(rows[first : first + outputs].reshape(-1), tanh)
 
 
 @kernel
-def _activate(values: Floats, tanh: bool) -> None:
+def activate(values: Floats, tanh: bool) -> None:
+    """Apply tanh or ReLU to a vector, in place."""
     if tanh:
         for i in range(len(values)):
             values[i] = _tanh(values[i])

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learning import backward
+from learning.backward import FusedPerceptron
 from learning.contract import Floats, Integers
 from learning.inference import predict
 
@@ -64,16 +64,8 @@ class Perceptron:
         ]
 
     def __call__(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        if weights.shape[1] <= backward.LARGEST_FUSED:
-            fused: Tensor = backward.FusedPerceptron.apply(weights, inputs, self.sizes, self.tanh)
-            return fused
-        parts = weights.split_with_sizes(self._counts, dim=1)
-        for index, layer in enumerate(self._layers):
-            if index:
-                inputs = inputs.tanh_() if self.tanh else inputs.relu_()
-            weight, bias = parts[2 * index].view(-1, *layer), parts[2 * index + 1].unsqueeze(2)
-            inputs = torch.baddbmm(bias, weight, inputs)
-        return inputs
+        outputs: Tensor = FusedPerceptron.apply(weights, inputs, self.sizes, self.tanh)
+        return outputs
 
     def predictor(self, weights: Floats, lanes: Integers) -> Callable[[Floats], Floats]:
         return partial(predict, weights, self.sizes, self.tanh)
