@@ -7,6 +7,7 @@ Adam is easiest to push. So every update is seen twice: as sent, and whitened by
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from strategies.contract import Floats, Integers, State, Trusted
 from strategies.rules.geometry import (
@@ -142,24 +143,28 @@ def _voice(rows: Floats, lengths: Doubles, rng: np.random.Generator) -> Doubles:
 def _agreement(
     rows: Floats, lengths: Doubles, typical: float, own: Floats | None, say: Doubles
 ) -> Doubles:
-    """Standard scores of alignment with the server's update `own`, or else with the other rows.
-
-    The mark is half the typical alignment, so that an honest client which only differs from the
-    others still scores above zero.
-    """
-    scales, weights = inverse(lengths), say + 1e-6
+    """Standard scores of alignment with the server's update `own`, or else with the other rows."""
+    scales = inverse(lengths)
     sizes = np.minimum(lengths * inverse(typical), 1.5)
     cosines = (
         _cosines_to_others(rows, scales, say * sizes) if own is None else rows @ unit(own) * scales
     )
-    alignment = sizes * cosines
+    return _standard_scores(sizes * cosines, say + 1e-6, own is not None)
+
+
+@njit(cache=True)
+def _standard_scores(alignment: Doubles, weights: Doubles, overrules: bool) -> Doubles:
+    """Deviations from a mark. Only the server's own update `overrules` a majority.
+
+    The mark is half the typical alignment, so that an honest client which only differs from the
+    others still scores above zero.
+    """
     center = weighted_median(alignment, weights)
     deviation = 1.48 * weighted_median(np.abs(alignment - center), weights)
-    # The second term keeps the spread from vanishing among few clients, or identical ones.
-    spread = np.sqrt(deviation**2 + weights @ alignment**2 / weights.sum() / len(rows) + 1e-6)
-    # Only the server's own update may overrule a majority.
-    mark = min(center, center / 2) if own is None else center / 2
-    scores: Doubles = (alignment - mark) / spread
+    # This keeps the spread from vanishing among few clients, or identical ones.
+    floor = (weights * alignment**2).sum() / weights.sum() / len(alignment) + 1e-6
+    mark = center / 2 if overrules else min(center, center / 2)
+    scores: Doubles = (alignment - mark) / np.sqrt(deviation**2 + floor)
     return scores
 
 

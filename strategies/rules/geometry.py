@@ -83,11 +83,15 @@ def middle(values: np.ndarray) -> float:
     return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
+@njit(cache=True)
 def weighted_median(values: Doubles, weights: Doubles) -> float:
     """The least value that has half of the weight at or below it."""
-    order = values.argsort()
-    below = weights[order].cumsum()
-    return float(values[order[below.searchsorted(below[-1] * (0.5 - 1e-9))]])
+    half, below = weights.sum() * (0.5 - 1e-9), 0.0
+    for index in values.argsort():
+        below += weights[index]
+        if below >= half:
+            break
+    return float(values[index])
 
 
 def combine(rows: Floats, coefficients: np.ndarray) -> Floats:
