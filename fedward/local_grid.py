@@ -9,15 +9,15 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from flwr.app import Context, RecordDict
-from threadpoolctl import threadpool_limits
 
 from client_app.app import app
 from client_app.host import release
 from federation.errors import RunError
 from federation.grid import Answer, CarrierGrid, answer
+from federation.stream import frame, unframe
+from learning.compiled import start_numba
 
 _HERE = 1
-_PAYLOAD, _ERROR = b"P", b"E"
 _SECONDS_TO_CLOSE = 5
 
 
@@ -47,8 +47,7 @@ class _Pipes:
         for pipe in wait(self._busy, timeout):
             assert isinstance(pipe, Connection)
             with _worker_alive():
-                frame = pipe.recv_bytes()
-            outcome = frame[1:] if frame.startswith(_PAYLOAD) else frame[1:].decode()
+                outcome = unframe(pipe.recv_bytes())
             return Answer(*self._busy.pop(pipe), outcome)
         return None
 
@@ -69,13 +68,9 @@ def _work(pipe: Connection, servers_ends: list[Connection], context: Context) ->
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle.
     for end in servers_ends:  # A forked copy would keep the pipe open after the server's death.
         end.close()
-    with threadpool_limits(1), suppress(EOFError, OSError):
+    with suppress(EOFError, OSError):
         while True:
-            outcome = answer(app, context, 0, pipe.recv_bytes()).outcome
-            if isinstance(outcome, str):
-                pipe.send_bytes(_ERROR + outcome.encode(errors="replace"))
-            else:
-                pipe.send_bytes(_PAYLOAD + outcome)
+            pipe.send_bytes(frame(answer(app, context, 0, pipe.recv_bytes()).outcome))
     release(context)
 
 
@@ -86,6 +81,7 @@ def local_grid(run_config: Mapping[str, Any], nodes: int) -> Iterator[CarrierGri
     here, *others = (Context(run_id, _HERE + n, {}, RecordDict(), config) for n in range(nodes))
     pipes: dict[int, Connection] = {}
     workers = []
+    start_numba()  # Once, for the forked workers too.
     try:
         for context in others:
             pipes[context.node_id], theirs = multiprocessing.Pipe()

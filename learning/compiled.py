@@ -42,3 +42,8 @@ def normal(key: np.uint64, counter: int) -> float:
     """A standard normal draw, by Box and Muller's method."""
     radius = math.sqrt(-2 * math.log(1 - uniform(key, 2 * counter)))
     return radius * math.cos(2 * math.pi * uniform(key, 2 * counter + 1))
+
+
+def start_numba() -> None:
+    """Pay now for the half second that a process's first kernel takes."""
+    uniform(np.uint64(0), 0)

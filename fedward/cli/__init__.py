@@ -7,6 +7,7 @@ import typer
 
 from federation.errors import RunError, UserError
 from fedward.cli import demo, deploy, incentives, listing, plan, policy, report, sweep, train
+from fedward.startup import spare_the_collector
 
 app = typer.Typer(
     help="Federated reinforcement learning under attack.",
@@ -30,6 +31,7 @@ app.add_typer(deploy.app, name="deploy")
 
 def main() -> None:
     """Run the command line. A user's mistake exits 2, and a failed run exits 1."""
+    spare_the_collector()
     sys.path.append("")  # Plug-ins named as module:attribute may sit in the working directory.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a letter of a name.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
+from fedward.startup import spare_the_collector
 from fedward.sweeps.folder import SweepFolder
 from fedward.sweeps.jobs import Job, Outcomes, execute
 
@@ -84,6 +85,7 @@ def _death(code: int | None) -> str:
 
 
 def _serve(pipe: Connection) -> None:
+    spare_the_collector()
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
