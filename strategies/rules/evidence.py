@@ -39,6 +39,10 @@ _GROUP = 256
 _FORGETTING = 0.95
 _TOLERATED = 0.2
 """Disagreement, in standard deviations a round, that adds no suspicion."""
+_TOLERATED_LENGTH = 0.3
+"""The logarithm of a length over the median that adds nothing to a client's record of length."""
+_SELDOM_LONG, _MOST_OVERLENGTH = 1.2, 4.0
+"""The record at which a habit begins, and its limit. No one round adds as much as 1."""
 _MOST_AGREEMENT = 7.0
 """One flagrant round is enough to exclude a client."""
 _DOUBTED, _EXCLUDED, _MOST_SUSPICION = 4.0, 6.5, 15.0
@@ -56,11 +60,18 @@ class Evidence:
     """Standard score of this round's alignment with the reference. Negative is against it."""
     suspicion: Doubles
     """Disagreement, summed over rounds and slowly forgotten."""
+    restraint: Doubles
+    """Like `fit`, but far stricter with a client whose updates are often long.
+
+    The honest client that meets a rare event, such as a fall, has the most to teach. Its update is
+    only cut to the usual length.
+    """
 
     @property
     def say(self) -> Doubles:
-        """From 0 to 1. An update's pull falls as it grows beyond the usual length."""
-        return _standing(self.suspicion) * self.voice * self.fit**2
+        """From 0 to 1. Look-alikes share one voice, and more than two share less than one."""
+        heard = self.voice * np.minimum(2 * self.voice, 1)
+        return _standing(self.suspicion) * heard * self.restraint
 
 
 def weigh(
@@ -72,8 +83,7 @@ def weigh(
 ) -> Evidence:
     """Judge this round's updates, and carry the findings forward in `state`."""
     memory = state.get("memory", updates[:0])
-    suspicion = state.get("suspicion", np.zeros(0))
-    suspicion = np.append(suspicion, np.zeros(max(0, clients.max() + 1 - len(suspicion))))
+    suspicion, overlength = (_record(state, key, clients) for key in ("suspicion", "overlength"))
 
     whitening = _Whitening(memory)
     views = (updates, whitening(updates))
@@ -91,11 +101,20 @@ def weigh(
     record = _FORGETTING * suspicion[clients] - agreement - _TOLERATED
     suspicion[clients] = record.clip(0, _MOST_SUSPICION)
 
-    evidence = Evidence(fit, voice, agreement, suspicion[clients])
-    honest = updates[_draw(evidence.say, clients, rng)] if trusted is None else trusted.updates
+    to_median = np.minimum(*map(shrinkage, lengths, typical))
+    restraint, overlength[clients] = _restraint(fit, to_median, overlength[clients])
+
+    evidence = Evidence(fit, voice, agreement, suspicion[clients], restraint)
+    honest = trusted.updates if trusted else updates[_draw(evidence.say * fit, clients, rng)]
     state["memory"] = np.concatenate([directions(honest[:_MEMORY]), memory])[:_MEMORY]
-    state["suspicion"] = suspicion
+    state |= {"suspicion": suspicion, "overlength": overlength}
     return evidence
+
+
+def _record(state: State, key: str, clients: Integers) -> Doubles:
+    """A copy of one number for each client id, with 0 for newcomers."""
+    known = state.get(key, np.zeros(0))
+    return np.concatenate([known, np.zeros(max(0, clients.max() + 1 - len(known)))])
 
 
 class _Whitening:
@@ -111,6 +130,15 @@ class _Whitening:
     def __call__(self, rows: Floats) -> Floats:
         noisy_part = rows @ self._memory.T @ self._core @ self._memory
         return np.subtract(rows, noisy_part, out=noisy_part)
+
+
+@njit(cache=True)
+def _restraint(fit: Doubles, to_median: Doubles, record: Doubles) -> tuple[Doubles, Doubles]:
+    """From `fit` for a clean record to (median / length)² for a habit, and the next record."""
+    habit = np.minimum(np.maximum(record - _SELDOM_LONG, 0), 1)
+    excess = -np.log(np.maximum(to_median, 1 / np.e)) - _TOLERATED_LENGTH
+    record = np.minimum(np.maximum(_FORGETTING * record + excess, 0), _MOST_OVERLENGTH)
+    return fit ** (1 - habit) * to_median ** (2 * habit), record
 
 
 def _standing(suspicion: Doubles) -> Doubles:

@@ -48,6 +48,22 @@ def test_attackers_lose_their_say_and_regain_it_once_honest(play, attack):
     assert play(15)[1].min() > 0.9
 
 
+def test_one_long_update_is_cut_to_the_usual_length_but_not_silenced(play):
+    play(30)
+    pulls = 50 * play(1, ATTACKS["long"])[1][:BAD]
+    assert ((pulls > 1.5) & (pulls < 3.5)).all()
+
+
+def test_a_habit_of_long_updates_leaves_less_pull_than_an_honest_client_has(play):
+    factor = 1.9
+    say = play(30, lambda rows: factor * rows[:BAD])[1]
+    assert (factor * say[:BAD]).max() < 0.75 < say[BAD:].min()
+
+
+def test_copies_of_one_update_together_have_less_than_one_say(play):
+    assert play(1, lambda rows: rows[0])[1][:BAD].sum() == pytest.approx(2 / BAD, abs=0.01)
+
+
 def test_a_client_shut_out_of_the_critic_has_no_say_in_the_actor(context):
     rows = GRADIENT + np.random.default_rng(0).standard_normal((CLIENTS, SIZE), np.float32)
     known = context(CLIENTS, other_blocks={"critic": np.minimum(np.arange(CLIENTS), 0.5)})
