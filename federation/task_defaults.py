@@ -51,6 +51,7 @@ _PPO_BY_TASK: dict[str, dict[str, Any]] = {
     # Long episodes are mostly spent wherever the body has fallen, so it learns to crawl there.
     "HalfCheetah": {
         "restart-every": 1,
+        "fragment-steps": 128,
         "discount": 0.98,
         "gae-lambda": 0.9,
         "learning-rate": 4e-3,
