@@ -19,8 +19,8 @@ from testbed.hosts import SERVER_ADDRESS, Testbed, isolate, offline_variables, u
 from federation.grid import CarrierGrid
 from federation.network import LOOPBACK
 from federation.settings import Settings
-from server_app.connect_lines import Switchboard
-from server_app.connect_stream import listening
+from server_app.connection.lines import Switchboard
+from server_app.connection.stream import listening
 
 DELAY_MS = 20
 ROUND_TRIP = f"""

@@ -10,8 +10,9 @@ from pydantic import Field, NonNegativeInt, ValidationError
 from federation.errors import UserError, unknown
 from federation.network import NetworkSettings
 from federation.section import Auto, Section
-from federation.table import MAX_CLIENTS
 from federation.task import TaskSettings, resolve_task
+
+MAX_CLIENTS = 10_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Fraction = Annotated[float, Field(gt=0, le=1)]

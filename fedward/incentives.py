@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from federation.errors import UserError
-from federation.table import INCENTIVE_COLUMNS, read_table
-from fedward.planning_figures import check_new_figure, plot_response
+from fedward.plots import check_new_figure, plot_response
 from game.effort import Workers
 from game.equilibrium import Thresholds, thresholds
 from game.incentives import contract, factor_within, named_factors, response_curve
+from server_app.table import INCENTIVE_COLUMNS, read_table
 
 _CURVE_POINTS = 500
 

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from federation import plugins
 from federation.errors import RunError, UserError
 from federation.seeds import generator
-from federation.table import PLAN_COLUMNS, read_table
-from fedward.planning_figures import check_new_figure, plot_budget_curve
+from fedward.plots import check_new_figure, plot_budget_curve
+from game.arrays import Mask
 from game.assessment import Assessment, assess_play, assess_sets, sample_size
-from game.knapsack import Mask, allowance, pack
+from game.knapsack import allowance, pack
 from game.mixture import draw
 from game.placements import PLACEMENTS, Placement
 from game.protection import Game, Turn
+from server_app.table import PLAN_COLUMNS, read_table
 
 MAX_SCHEDULE_CELLS = 100_000_000
 MAX_DRAWS = 1_000_000

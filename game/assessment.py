@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from game.arrays import Floats, Mask
 from game.attackers import Attacker, bayesian, learning
 from game.exact import attack_chances
-from game.knapsack import EXACT_CLIENTS, Floats, Mask
+from game.knapsack import EXACT_CLIENTS
 from game.placements import Placement
 from game.protection import Game, Turn, observe
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from game.knapsack import Floats, Mask, allowance
+from game.arrays import Floats, Mask
+from game.knapsack import allowance
 from game.protection import Game, Turn
 
 Attacker = Callable[[Game, Mask, Turn], Mask]

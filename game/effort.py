@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numba import njit
 
-from game.knapsack import Floats
+from game.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

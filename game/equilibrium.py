@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
+from game.arrays import Floats
 from game.effort import EffortGame, Workers
-from game.knapsack import Floats
 
 _SAME = 1e-12
 _MOST_SWEEPS = 100_000

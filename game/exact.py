@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 from numba import njit
 
-from game.knapsack import Floats, Indices, Mask, allowance
+from game.arrays import Floats, Indices, Mask
+from game.knapsack import allowance
 from game.protection import Game
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from game.arrays import Floats
 from game.effort import EffortGame, Workers
 from game.equilibrium import equilibrium, stationary_efforts, thresholds
-from game.knapsack import Floats
 
 MARGIN = 0.01
 """How far a named factor lies from its threshold."""

@@ -10,11 +10,8 @@ from typing import Self
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
+from game.arrays import Floats, Indices, Mask
 
 EXACT_CLIENTS = 20
 """Up to this many clients the exact route never gives up."""

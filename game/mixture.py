@@ -10,8 +10,9 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
+from game.arrays import Floats, Mask
 from game.exact import affordable_sets, subset_sums, to_masks
-from game.knapsack import Floats, Mask, allowance, best_sets
+from game.knapsack import allowance, best_sets
 from game.protection import Game
 from game.sampling import attack_rates, balanced_errors, protection_gains
 

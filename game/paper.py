@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from game.arrays import Floats, Mask
 from game.exact import affordable_sets, every_reply, to_masks
-from game.knapsack import Floats, Mask, pack
+from game.knapsack import pack
 from game.protection import Game, observe
 
 _ENUMERATED_CLIENTS = 15

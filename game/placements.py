@@ -6,8 +6,9 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval
 
+from game.arrays import Floats, Mask
 from game.exact import exact_search
-from game.knapsack import EXACT_CLIENTS, Floats, Mask, pack
+from game.knapsack import EXACT_CLIENTS, pack
 from game.mixture import draw, plan_mixture
 from game.paper import paper_search, ratio_greedy
 from game.protection import Game, Turn

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from game.knapsack import Floats
+from game.arrays import Floats
 
 _TIERS = np.array([[10.0, 5.0, 3.0], [4.0, 2.0, 2.0], [1.0, 1.0, 1.0]])
 

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from game.knapsack import Floats, Knapsack, Mask, favor_earlier
+from game.arrays import Floats, Mask
+from game.knapsack import Knapsack, favor_earlier
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from game.knapsack import Floats, Mask
+from game.arrays import Floats, Mask
 from game.protection import Game
 
 _CELLS = 1 << 22

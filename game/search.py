@@ -8,7 +8,8 @@ from math import ceil
 
 import numpy as np
 
-from game.knapsack import Floats, Mask, best_sets, pack
+from game.arrays import Floats, Mask
+from game.knapsack import best_sets, pack
 from game.paper import ratio_greedy
 from game.protection import Game
 from game.sampling import attack_rates, balanced_errors, mean_damages, protection_gains

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 Keys = NDArray[np.uint64]
+State = dict[str, np.ndarray]
+"""Arrays that outlive a round, by name. They are checkpointed."""
 
 
 class Play(IntEnum):
@@ -67,7 +69,7 @@ class Results:
 class Optimizer(Protocol):
     """The server's step. Its whole memory is `state`, which is checkpointed and restored."""
 
-    state: dict[str, np.ndarray]
+    state: State
 
     def preview(self, parameters: Floats, updates: Floats) -> Floats:
         """The models that each of (m, parameters) updates would lead to. Changes nothing."""

@@ -8,9 +8,7 @@ by it. Clients send nothing more for this, so there is nothing more to poison.
 
 import numpy as np
 
-from learning.contract import Floats, Integers, Layout
-
-State = dict[str, np.ndarray]
+from learning.contract import Floats, Integers, Layout, State
 
 MOMENTUM, MEMORY = 0.9, 0.99
 DAMPING = 0.05

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learning.contract import Floats, Layout
-from learning.natural import NaturalGradient, State
+from learning.contract import Floats, Layout, State
+from learning.natural import NaturalGradient
 
 Move = Callable[[Floats, Floats, State, int], tuple[Floats, State]]
 """(parameters, (..., size) updates, memory, step number) to the next parameters and memory."""

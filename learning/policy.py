@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from learning.actions import choose_continuous, choose_discrete
-from learning.contract import Floats, Integers, Keys, Layout
+from learning.contract import Floats, Integers, Keys, Layout, State
 from learning.inference import LARGEST_INPUT, normalize
 from learning.networks import Network
-from learning.optimizers import Move, State
+from learning.optimizers import Move
 from learning.spaces import Actions, Box, Discrete
 
 INITIAL_LOG_SPREAD = -1.0

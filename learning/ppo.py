@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from learning import statistics
-from learning.contract import Floats, Integers, Layout
+from learning.contract import Floats, Integers, Layout, State
 from learning.experience import Experience
 from learning.inference import normalize, predict
 from learning.learner import Lesson
 from learning.networks import Perceptron
-from learning.optimizers import Ascent, Move, State
+from learning.optimizers import Ascent, Move
 from learning.policy import Agent, Policy, lay_out
 from learning.returns import generalized_advantages
 from learning.tiles import Objective, Tiles

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from federation.errors import UserError
 from federation.grid import CarrierGrid
 from federation.settings import Settings, home
-from server_app.connect import connect, is_simulation
+from server_app.connection.opening import connect, is_simulation
 from server_app.patience import Patience
 from server_app.preparation import Prepared, prepare, simulated_secret
 from server_app.progress import Display

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from federation.errors import RunError
-from server_app.connect import Connection
+from server_app.connection.opening import Connection
 from server_app.hosted import HostedExchange
 from server_app.outcome import Outcome
 

@@ -14,11 +14,11 @@ from federation.errors import UserError
 from federation.network import NetworkSettings
 from federation.seeds import digest
 from federation.settings import Settings
-from federation.table import Table
 from federation.task import build_learner, plugin_modules
 from game.attackers import ATTACKERS
 from game.placements import PLACEMENTS
 from server_app.roster import Roster, table_digest, table_of
+from server_app.table import Table
 from strategies.guards import GUARDS
 from strategies.protection import strength_of
 from strategies.rules import chain

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from federation.errors import UserError
 from federation.seeds import Root, generator
 from federation.settings import Settings
-from federation.table import INCENTIVE_COLUMNS, PLAN_COLUMNS, Table, read_table
 from game import population
 from game.protection import Game
+from server_app.table import INCENTIVE_COLUMNS, PLAN_COLUMNS, Table, read_table
 from strategies.contract import Floats, Integers
 
 MAX_EFFORT = 10_000

@@ -11,12 +11,13 @@ from federation.grid import replies
 from federation.plugins import load
 from federation.seeds import generator
 from federation.settings import Settings
-from server_app.connect import Connection
+from server_app.connection.opening import Connection
 from server_app.hosted import HostedExchange, deal, parameters_in, record_of
 from server_app.outcome import Outcome
 from server_app.own_work import OwnWork
 from server_app.red_team import RedTeam
 from server_app.roster import Roster
+from server_app.run_folder import Snapshot
 from strategies import RobustStrategy, StackelbergProtection
 from strategies.contract import Floats, Integers, Mask, State
 from strategies.guards import GUARDS
@@ -102,13 +103,13 @@ class Rounds:
             **{f"rule.{block}": self._strategy.state[block] for block in self.exchange.blocks},
         }
 
-    def snapshot(self) -> dict[str, State]:
+    def snapshot(self) -> Snapshot:
         """What `restore` needs."""
         feedback = self._protection.feedback
         server = {"parameters": self.parameters} | ({} if feedback is None else {"seen": feedback})
         return {"server": server, **self._memory()}
 
-    def restore(self, round_: int, saved: dict[str, State]) -> None:
+    def restore(self, round_: int, saved: Snapshot) -> None:
         """Go back to the end of `round_`."""
         self._reshuffle(self._roster.era(round_))
         self.parameters = saved["server"]["parameters"]

@@ -18,7 +18,7 @@ from safetensors.numpy import load, save
 
 from federation.errors import RunError, UserError
 from federation.settings import Settings
-from learning.contract import Floats, Layout
+from learning.contract import Floats, Layout, State
 
 FORMAT = 1
 
@@ -29,7 +29,7 @@ _PREVIOUS = "previous-checkpoint.safetensors"
 _LOCK = ".lock"
 _PARTIAL = ".partial"
 
-Snapshot = dict[str, dict[str, np.ndarray]]
+Snapshot = dict[str, State]
 
 
 def new_folder(parent: Path, label: str) -> Path:

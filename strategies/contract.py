@@ -5,12 +5,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Integers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
-State = dict[str, np.ndarray]
+from game.arrays import Mask
+from learning.contract import Floats, Integers, State
 
 LARGEST_VALUE = 1e12
 """Replies beyond this magnitude are dropped, so squared norms stay finite in float32."""

@@ -68,7 +68,7 @@ def time_rounds(grid, nodes, rounds):
 @server.main()
 def main(grid, context):
     from federation.settings import Settings
-    from server_app.connect import connect
+    from server_app.connection.opening import connect
 
     settings = Settings.parse(context.run_config)
     with connect(grid, context, settings, max_reply_bytes=MAX_REPLY_BYTES) as connection:

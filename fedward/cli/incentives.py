@@ -25,8 +25,8 @@ def incentives(
     json: JsonFlag = False,
 ) -> None:
     """Work out what to pay clients for their effort."""
+    from fedward.cli.advice import describe_incentives
     from fedward.incentives import incentives as calculate
-    from fedward.planning_text import describe_incentives
 
     result = calculate(
         clients, reward_factor=reward_factor, payment_budget=payment_budget, plot=plot

@@ -40,7 +40,8 @@ def plan(
     json: JsonFlag = False,
 ) -> None:
     """Choose whom to protect within a budget."""
-    from fedward import planning, planning_text
+    from fedward import planning
+    from fedward.cli.advice import describe_plan
 
     with reserved_stdout():
         result = planning.plan(
@@ -59,6 +60,6 @@ def plan(
     if json:
         print_json(dict(result))
         return
-    print(*planning_text.describe_plan(result), sep="\n")
+    print(*describe_plan(result), sep="\n")
     if plot:
         print(f"Plot: {plot.resolve()}")

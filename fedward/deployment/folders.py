@@ -16,11 +16,11 @@ from typing import Self
 
 import tomli_w
 
-from federation.certificates import issue, node_keys
 from federation.errors import UserError
 from federation.network import LOOPBACK, join_address
 from fedward.deployment.proxy import proxy_config
 from fedward.presets import read_toml
+from server_app.connection.certificates import issue, node_keys
 
 CONNECTION = "fedward"
 """The server's name in Flower's connection config."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from federation.errors import UserError
-from strategies.contract import Context, Floats, Rule
+from strategies.contract import Context, Floats, Rule, State
 from strategies.rules.coordinate import mean
 from strategies.rules.traits import assumed_attackers
 
@@ -64,7 +64,7 @@ def misplaced(name: str) -> UserError:
     return UserError(f"The aggregator {name!r} returns one vector, so it must end the chain.")
 
 
-def _take(state: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+def _take(state: State, prefix: str) -> State:
     """Move one step's arrays out of the chain's state."""
     keys = [key for key in state if key.startswith(prefix)]
     return {key.removeprefix(prefix): state.pop(key) for key in keys}

@@ -18,7 +18,7 @@ from federation.network import SITE_VARIABLE, Site
 from federation.settings import Settings
 from federation.stream import Invitation
 from fedward.deployment.folders import free_ports
-from server_app.connect import connect, is_simulation
+from server_app.connection.opening import connect, is_simulation
 
 SUPERLINK, LAB, PLANT = 1, 2**63 + 5, 7
 PATIENCE = 60

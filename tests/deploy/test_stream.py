@@ -16,8 +16,8 @@ from client_app.dial import attend
 from federation import stream
 from federation.errors import RunError
 from federation.network import LOOPBACK, split_address
-from server_app.connect_lines import ABSENT, LATE, OVERSIZED, Switchboard
-from server_app.connect_stream import listening
+from server_app.connection.lines import ABSENT, LATE, OVERSIZED, Switchboard
+from server_app.connection.stream import listening
 
 LIMIT = 1000
 PATIENCE = 60

@@ -10,8 +10,8 @@ import pytest
 
 import fedward
 from federation.errors import RunError, UserError
+from fedward.cli.advice import describe_incentives, describe_plan
 from fedward.incentives import incentives
-from fedward.planning_text import describe_incentives, describe_plan
 from game.population import generate
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "clients.csv"

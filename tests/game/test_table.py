@@ -3,7 +3,8 @@
 import pytest
 
 from federation.errors import UserError
-from federation.table import INCENTIVE_COLUMNS, MAX_CLIENTS, PLAN_COLUMNS, read_table
+from federation.settings import MAX_CLIENTS
+from server_app.table import INCENTIVE_COLUMNS, PLAN_COLUMNS, read_table
 
 HEADER = "client,damage,defense_cost,attack_cost\n"
 CLEAN = HEADER + 'NA,1500.5,2,3\n007,4,0.25,6\n"Malmö, west",7,8,0\n'

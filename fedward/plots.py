@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from federation.errors import UserError
-from game.knapsack import Floats
+from game.arrays import Floats
 
 _FORMATS = (".png", ".svg", ".pdf")
 _GREY, _BLUE, _ORANGE = "#777777", "#0072b2", "#d55e00"

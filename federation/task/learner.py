@@ -6,7 +6,7 @@ from typing import Any
 
 from federation import plugins
 from federation.errors import UserError
-from federation.task_text import read_actions, read_sizes, read_task
+from federation.task.text import read_actions, read_sizes, read_task
 from learning.experience import Rollouts
 from learning.learner import TaskLearner
 from learning.networks import Network, Perceptron, UserNetwork

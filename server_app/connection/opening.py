@@ -11,9 +11,9 @@ from flwr.serverapp import Grid
 from federation.grid import CarrierGrid
 from federation.network import LOOPBACK, Site, split_address
 from federation.settings import Settings
-from server_app import enrol
-from server_app.connect_flower import Post, relay
-from server_app.connect_lines import Switchboard
+from server_app.connection import enrol
+from server_app.connection.flower import Post, relay
+from server_app.connection.lines import Switchboard
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def connect(
             for node in names:
                 Thread(target=relay, args=(post, board, node), daemon=True).start()
         else:
-            from server_app.connect_stream import listening  # Local training makes no keys.
+            from server_app.connection.stream import listening  # Loads cryptography.
 
             host, port = _stream_address(settings, site, simulated)
             for node, letter in stack.enter_context(listening(board, names, host, port)).items():

@@ -9,11 +9,11 @@ from functools import partial
 import grpc
 
 from federation import stream
-from federation.certificates import issue
 from federation.errors import RunError
 from federation.network import is_loopback, join_address
 from federation.stream import Invitation
-from server_app.connect_lines import Switchboard
+from server_app.connection.certificates import issue
+from server_app.connection.lines import Switchboard
 
 _SPARE_CALLS = 16
 _GRACE_SECONDS = 2.0

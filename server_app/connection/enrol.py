@@ -10,8 +10,8 @@ from flwr.app import Message
 from federation.errors import RunError, UserError
 from federation.network import SITE_VARIABLE, Site
 from federation.stream import ATTACH, Invitation
-from server_app.connect_flower import Post
-from server_app.connect_lines import Switchboard
+from server_app.connection.flower import Post
+from server_app.connection.lines import Switchboard
 from strategies.exchange import error_reason
 
 _POLL_SECONDS = 0.05

@@ -81,7 +81,7 @@ class TaskSettings(Section):
 
 def resolve_task(settings: TaskSettings) -> dict[str, Any]:
     """A value for every key that the task decides, in kebab case. Refuses an unusable task."""
-    from federation.task_defaults import resolve
+    from federation.task.defaults import resolve
 
     with _as_user_error():
         return resolve(settings)
@@ -91,7 +91,7 @@ def build_learner(
     settings: TaskSettings, *, node_env_kwargs: Mapping[str, Any] = {}, server: bool = False
 ) -> "TaskLearner":
     """The learner for resolved settings. A node's own arguments override the run's."""
-    from federation.task_learner import assemble
+    from federation.task.learner import assemble
 
     with _as_user_error():
         return assemble(settings, node_env_kwargs, server and settings.server_env == "none")
@@ -99,7 +99,7 @@ def build_learner(
 
 def make_env(settings: TaskSettings, **kwargs: Any) -> "gymnasium.Env":
     """One environment with flat observations, under `env-kwargs` and then `kwargs`."""
-    from federation.task_text import read_task
+    from federation.task.text import read_task
 
     with _as_user_error():
         return read_task(settings).make(**kwargs)

@@ -10,7 +10,7 @@ from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
 from federation.messages import MalformedError, unwrap, wrap
-from server_app.connect_lines import ABSENT, Switchboard
+from server_app.connection.lines import ABSENT, Switchboard
 
 # Flower's default of 12 hours would end a longer run, which is one message to each node.
 _TTL_SECONDS = 365 * 86_400.0

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federation.errors import UserError
-from federation.table_numbers import Cell, parse_numbers
+from federation.settings import MAX_CLIENTS
+from server_app.table_numbers import Cell, parse_numbers
 
 PLAN_COLUMNS = ("damage", "defense_cost", "attack_cost")
 INCENTIVE_COLUMNS = ("weight", "cost_rate", "min_effort", "max_effort")
 
-MAX_CLIENTS = 10_000
 MAX_BYTES = 32 * 2**20
 
 _DELIMITERS = ",;\t|"

@@ -5,7 +5,7 @@ from typing import Any
 
 from federation.errors import UserError
 from federation.task import MAX_RESTART_EVERY, TaskSettings
-from federation.task_text import MAX_ACTIONS, read_actions, read_sizes, read_task, write_actions
+from federation.task.text import MAX_ACTIONS, read_actions, read_sizes, read_task, write_actions
 from learning.environments import spaces_of
 from learning.spaces import Actions
 

@@ -1,0 +1,1 @@
+"""How the server reaches its nodes. `opening.connect` is the way in."""
