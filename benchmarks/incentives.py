@@ -3,7 +3,7 @@
 import argparse
 
 import numpy as np
-from timing import timed
+from timing import header, row, timed
 
 from game.effort import EffortGame, Workers
 from game.equilibrium import equilibrium, thresholds
@@ -36,19 +36,17 @@ def main():
     )
     marks = thresholds(workers)
 
-    print(f"| {size:,} clients | Fedward | Plain sweeps | Ratio | Efforts differ by | Target |")
-    print("|---|---|---|---|---|---|")
+    header(f"{size:,} clients", "Fedward", "Plain sweeps", "Ratio", "Efforts differ by", "Target")
     for ratio in (0.999, 1.001, 1.01):
         factor = ratio * marks.critical
         found, ours = timed(equilibrium, EffortGame(workers, factor), repeats=21)
         (efforts, sweeps), plain = timed(plain_sweeps, workers, factor)
-        print(
-            f"| Equilibrium at {ratio} λ* | {1e3 * ours:.2f} ms | {plain:.2f} s, {sweeps:,} sweeps "
-            f"| {plain / ours:,.0f}× | {np.abs(found.efforts[:, 0] - efforts).max():.0e} | ≥ 100× |"
-        )
+        gap = np.abs(found.efforts[:, 0] - efforts).max()
+        times = (f"{1e3 * ours:.2f} ms", f"{plain:.2f} s, {sweeps:,} sweeps")
+        row(f"Equilibrium at {ratio} λ*", *times, f"{plain / ours:,.0f}×", f"{gap:.0e}", "≥ 100×")
     factors = np.linspace(0.8 * marks.activation, 1.1 * marks.saturation, 500)
     _, seconds = timed(response_curve, workers, factors, repeats=3)
-    print(f"| A curve of 500 points | {seconds:.2f} s | | | | about 1 s |")
+    row("A curve of 500 points", f"{seconds:.2f} s", "", "", "", "about 1 s")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 from numba import njit
 from scipy import optimize, stats
+from timing import header, row
 
 from game.assessment import play
 from game.attackers import bayesian, learning
@@ -144,17 +145,16 @@ def main():
     parser.add_argument("--quick", action="store_true")
     games = 2 if parser.parse_args().quick else 30
 
-    print("| Check | Games | Largest gap | Target |\n|---|---|---|---|")
+    header("Check", "Games", "Largest gap", "Target")
     gaps = np.max([brute_force_gaps(edge_game(seed, 8)) for seed in range(20 * games)], axis=0)
-    print(f"| Attacker against brute force | {20 * games} | {gaps[0]:.0e} | optimal |")
-    print(f"| Exact defender against brute force | {20 * games} | {gaps[1]:.0e} | optimal |")
+    row("Attacker against brute force", 20 * games, f"{gaps[0]:.0e}", "optimal")
+    row("Exact defender against brute force", 20 * games, f"{gaps[1]:.0e}", "optimal")
     tiny = [edge_game(seed, 6) for seed in range(5 * games)]
     tiny += [fresh_game("default", 6 + seed % 3, seed) for seed in range(games)]
     gap = max(map(gap_to_linear_program, tiny))
-    print(f"| Mixture against the linear program | {len(tiny)} | {gap:.2%} | 2% |\n")
+    row("Mixture against the linear program", len(tiny), f"{gap:.2%}", "2%")
 
-    print("| Population | Clients | Below `stackelberg-paper` | Below `greedy` | Target |")
-    print("|---|---|---|---|---|")
+    header("Population", "Clients", "Below `stackelberg-paper`", "Below `greedy`", "Target")
     others = [(kind, 30, "") for kind in ("heavy-tailed", "equal costs", "one dominant client")]
     for kind, size, target in [("default", 30, "4%"), ("default", 100, "10%"), *others]:
         rows = []
@@ -163,22 +163,21 @@ def main():
             names = ("stackelberg", "stackelberg-paper", "greedy")
             rows.append([evaluate(game, planned(name, game, seed), seed) for name in names])
         ours, paper, greedy = np.transpose(rows)
-        print(f"| {kind} | {size} | {saving(ours, paper)} | {saving(ours, greedy)} | {target} |")
+        row(kind, size, saving(ours, paper), saving(ours, greedy), target)
 
-    print("\n| q | Rounds | Paper's set | `stackelberg` | Mixed | Mixed below paper's | Target |")
-    print("|---|---|---|---|---|---|---|")
+    header("q", "Rounds", "Paper's set", "`stackelberg`", "Mixed", "Mixed below paper's", "Target")
     for accuracy, target in ((0.6, "20%"), (0.8, "8%")):
         names = ("stackelberg-paper", "stackelberg", "stackelberg-mixed")
         damage = np.empty((len(names), games, 1000))
-        for (row, name), seed in product(enumerate(names), range(games)):
+        for (index, name), seed in product(enumerate(names), range(games)):
             game, rng = fresh_game("default", 30, seed, accuracy), np.random.default_rng([seed, 3])
             protected, attacked = play(game, PLACEMENTS[name], learning, 1000, rng, {})
-            damage[row, seed] = attacked * (1 - game.strength * protected) @ game.damage
+            damage[index, seed] = attacked * (1 - game.strength * protected) @ game.damage
         for rounds in (1000, 100):
             means = damage[:, :, :rounds].mean(axis=2)
-            cells = " | ".join(f"{mean:.1f}" for mean in means.mean(axis=1))
+            cells = [f"{mean:.1f}" for mean in means.mean(axis=1)]
             goal = target if rounds == 1000 else ""
-            print(f"| {accuracy} | {rounds} | {cells} | {saving(means[2], means[0])} | {goal} |")
+            row(accuracy, rounds, *cells, saving(means[2], means[0]), goal)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """How fast planning is: against the paper's algorithm in plain numpy, at scale, and in training."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from functools import wraps
 from itertools import product
@@ -10,6 +8,7 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+from timing import header, row
 
 import fedward
 from game.placements import PLACEMENTS
@@ -78,16 +77,6 @@ def plan_seconds(columns, repeats):
     return float(np.median(seconds))
 
 
-def command_seconds(columns, folder):
-    rows = (f"c{i},{w},{d},{a}\n" for i, (w, d, a) in enumerate(zip(*columns, strict=True)))
-    table = folder / "clients.csv"
-    table.write_text("client,damage,defense_cost,attack_cost\n" + "".join(rows))
-    start = perf_counter()
-    command = [sys.executable, "-m", "fedward", "plan", str(table), "--json"]
-    subprocess.run(command, check=True, capture_output=True)
-    return perf_counter() - start
-
-
 def share_of_training(folder, **settings):
     """The share of a `paper-cartpole` run that is spent inside the placement."""
     original, spent = PLACEMENTS["stackelberg"], []
@@ -116,19 +105,18 @@ def main():
     for size in (15, 30):  # Load the compiled kernels.
         plan_seconds(default_clients(size), 1)
 
-    print("| Measure | Fedward | Beside | Ratio | Target |\n|---|---|---|---|---|")
+    header("Measure", "Fedward", "Beside", "Ratio", "Target")
     for size in (15, 30):
         columns = default_clients(size)
         ours, plain = plan_seconds(columns, 9), plain_seconds(game_of(columns), 2 if quick else 40)
-        print(
-            f"| One plan, {size} clients | {1e3 * ours:.1f} ms | {plain:.0f} s, the paper's search "
-            f"in numpy, scaled from a sample of its sets | {plain / ours:,.0f}× | ≥ 50× |"
-        )
-    print(f"| One exact plan, 20 clients | {plan_seconds(default_clients(20), 3):.2f} s | | | |")
+        beside = f"{plain:.0f} s, the paper's search in numpy, scaled from a sample of its sets"
+        ratio = f"{plain / ours:,.0f}×"
+        row(f"One plan, {size} clients", f"{1e3 * ours:.1f} ms", beside, ratio, "≥ 50×")
+    row("One exact plan, 20 clients", f"{plan_seconds(default_clients(20), 3):.2f} s")
 
     large = 100 if quick else 1000
     varied = plan_seconds(default_clients(large), 1)
-    print(f"| One plan, {large:,} clients | {varied:.2f} s | | | ≤ 10 s |")
+    row(f"One plan, {large:,} clients", f"{varied:.2f} s", "", "", "≤ 10 s")
     ones, nearly, same_density = np.ones((3, large)), np.ones((3, large)), default_clients(large)
     nearly[0, 0] = 2  # Identical clients need no search, but these do.
     hard = {
@@ -138,16 +126,12 @@ def main():
     }
     for label, columns in hard.items():
         ours = plan_seconds(columns, 1)
-        print(
-            f"| The same, {label} | {ours:.3f} s | {varied:.2f} s | {ours / varied:.2f}× | ≤ 10× |"
-        )
+        times = (f"{ours:.3f} s", f"{varied:.2f} s")
+        row(f"The same, {label}", *times, f"{ours / varied:.2f}×", "≤ 10×")
 
     with tempfile.TemporaryDirectory() as name:
-        for size, target in ((30, "≤ 2 s"), (large, "≤ 10 s")):
-            seconds = command_seconds(default_clients(size), Path(name))
-            print(f"| `fedward plan` process, {size:,} clients | {seconds:.1f} s | | | {target} |")
         ours, whole = share_of_training(Path(name), **({"num_server_rounds": 300} if quick else {}))
-    print(f"| In `paper-cartpole` | {ours:.2f} s | {whole:.1f} s | {ours / whole:.1%} | < 15% |")
+    row("In `paper-cartpole`", f"{ours:.2f} s", f"{whole:.1f} s", f"{ours / whole:.1%}", "< 15%")
 
 
 if __name__ == "__main__":

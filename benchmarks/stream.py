@@ -15,6 +15,7 @@ from pathlib import Path
 import tomli_w
 from testbed import echo
 from testbed.hosts import SERVER_ADDRESS, Testbed, isolate, offline_variables, until
+from timing import header, row
 
 from federation.grid import CarrierGrid
 from federation.network import LOOPBACK
@@ -31,10 +32,6 @@ def once():
     return time.perf_counter() - started
 print(statistics.median(once() for _ in range(21)))
 """
-
-
-def row(measure, value, target=""):
-    print(f"| {measure} | {value} | {target} |", flush=True)
 
 
 def ms(seconds):
@@ -154,7 +151,7 @@ def main():
     options = parser.parse_args()
     chosen, scale = options.parts or names, 0.1 if options.quick else 1
     isolate()
-    print("| Measure | Value | Target |\n|---|---|---|")
+    header("Measure", "Value", "Target")
     with tempfile.TemporaryDirectory(prefix="fedward-stream-", ignore_cleanup_errors=True) as root:
         for part in alone:
             if part.__name__ in chosen:

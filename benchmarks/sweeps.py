@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from timing import command
+from timing import command, header, row
 
 from fedward.sweeps.folder import Comparison, Entry, SweepFolder
 from fedward.sweeps.study import Presentation
@@ -40,7 +40,7 @@ def sweep(out: Path, rounds: int, seeds: str, cores: int) -> float:
 def multiply(run: Path, out: Path, rules: int, attacks: int, seeds: int, rounds: int) -> None:
     """Make a large sweep from one real run, repeated up to `rounds` and with noisy returns."""
     rng = np.random.default_rng(0)
-    header, *rows = (line.split(",") for line in (run / "metrics.csv").read_text().splitlines())
+    columns, *rows = (line.split(",") for line in (run / "metrics.csv").read_text().splitlines())
     summary = json.loads((run / "summary.json").read_text())
     rows = [(rows[i % len(rows)][1], ",".join(rows[i % len(rows)][2:])) for i in range(rounds)]
     cells = [
@@ -67,7 +67,7 @@ def multiply(run: Path, out: Path, rules: int, attacks: int, seeds: int, rounds:
                 )
             )
             path.mkdir()
-            (path / "metrics.csv").write_text(",".join(header) + "\n" + "".join(lines))
+            (path / "metrics.csv").write_text(",".join(columns) + "\n" + "".join(lines))
             results = {"final_return": returns[-1], "mean_return": returns.mean()}
             (path / "summary.json").write_text(json.dumps(summary | results))
 
@@ -91,13 +91,13 @@ def main() -> None:
         page = (report / "index.html").stat().st_size / 1e6
         everything = sum(path.stat().st_size for path in report.rglob("*.*")) / 1e6
     count = shape[0] * shape[1] * shape[2]
-    print("| Measure | Value | Target |\n|---|---|---|")
-    print(f"| Sweep of {len(runs)} runs of {rounds:,} rounds, 1 core | {one:.1f} s | |")
-    print(f"| The same on 2 cores | {two:.1f} s | 300 s or less at 5,000 rounds |")
-    print(f"| 2 cores against 1 | {one / two:.2f}× | 1.8× or more |")
-    print(f"| Report on {count} runs of {shape[3]:,} rounds | {reporting:.1f} s | under 60 s |")
-    print(f"| Its page | {page:.1f} MB | under 10 MB |")
-    print(f"| With every table and figure | {everything:.1f} MB | |")
+    header("Measure", "Value", "Target")
+    row(f"Sweep of {len(runs)} runs of {rounds:,} rounds, 1 core", f"{one:.1f} s")
+    row("The same on 2 cores", f"{two:.1f} s", "≤ 300 s at 5,000 rounds")
+    row("2 cores against 1", f"{one / two:.2f}×", "≥ 1.8×")
+    row(f"Report on {count} runs of {shape[3]:,} rounds", f"{reporting:.1f} s", "< 60 s")
+    row("Its page", f"{page:.1f} MB", "< 10 MB")
+    row("With every table and figure", f"{everything:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Fedward's time is its whole process with the default defense. The others' start-
 
 import argparse
 import ctypes
+from multiprocessing import Pool
 from pathlib import Path
 from time import perf_counter
 
@@ -34,6 +35,12 @@ def bare_physics(profiled, steps=100_000):
     return steps / (perf_counter() - start)
 
 
+def physics_on_two_cores():
+    """The physical limit: two processes that do nothing but physics, with the profiler off."""
+    with Pool(2) as pool:
+        return sum(pool.map(bare_physics, [False, False], chunksize=1))
+
+
 def bare_stepping(name, steps=50_000):
     """Steps a second of `env.step` on actions that were drawn beforehand."""
     env = gymnasium.make(name, disable_env_checker=True)
@@ -59,6 +66,7 @@ def speed():
     for name, rate, target in (
         ("Bare `mj_step` on one core", bare_physics(profiled=True), "≥ 1.4×"),
         ("The same with MuJoCo's profiler off", bare_physics(profiled=False), ""),
+        ("The same on two cores at once", physics_on_two_cores(), ""),
         ("Stable-Baselines3", baseline("HalfCheetah-v5", 15)[1], "≥ 10×"),
     ):
         row(name, f"{rate:,.0f}", f"{ours.rate / rate:.2f}×", target)

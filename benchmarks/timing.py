@@ -14,6 +14,7 @@ import psutil
 
 
 def header(*names):
+    print()
     row(*names)
     print("|" + "---|" * len(names))
 

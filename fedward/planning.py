@@ -15,11 +15,12 @@ from federation.seeds import generator
 from fedward.plots import check_new_figure, plot_budget_curve
 from game.arrays import Mask
 from game.assessment import Assessment, assess_play, assess_sets, sample_size
-from game.knapsack import allowance, pack
+from game.knapsack import pack
 from game.mixture import draw
 from game.placements import PLACEMENTS, Placement
 from game.protection import Game, Turn
 from server_app.table import PLAN_COLUMNS, read_table
+from strategies.answers import affordable
 
 MAX_SCHEDULE_CELLS = 100_000_000
 MAX_DRAWS = 1_000_000
@@ -186,16 +187,13 @@ def _budget(side: str, share: float | None, amount: float | None, total: float) 
 def _checked(text: str, place: Placement, game: Game, turn: Turn) -> Mask:
     """Hold a user's placement to the rules that ours keep."""
     try:
-        protected = np.asarray(place(game, turn))
+        answer = place(game, turn)
     except Exception as error:  # The user's code may raise anything.
         raise RunError(f"The placement {text!r} failed: {type(error).__name__}: {error}") from error
-    if protected.shape != (game.size,) or protected.dtype != bool:
-        raise UserError(f"The placement {text!r} must return {game.size} booleans, one a client.")
-    if (spent := game.defense_cost @ protected) > allowance(game.defense_budget):
-        raise UserError(
-            f"The placement {text!r} spends {spent:g}. It must keep to {game.defense_budget:g}."
-        )
-    return protected
+    try:
+        return affordable(answer, game)
+    except RunError as error:
+        raise UserError(f"{text}: {error}") from None
 
 
 def _budget_curve(game: Game, known: Mapping[str, _Trial]) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from fedward import presets
 from fedward.local_grid import local_grid
 from server_app.app import anchored, app, folder_for
 from server_app.preparation import Prepared, prepare
+from server_app.resuming import continued
 from server_app.run_folder import RunFolder
 
 MAX_WORKERS = 1024
@@ -38,7 +39,7 @@ def job(
     chosen = anchored(Settings.parse(given), Path.cwd())
     if chosen.resume and source is None and (stored := RunFolder(Path(chosen.out))).started:
         chosen = anchored(Settings.parse(stored.settings().flat() | given), Path.cwd())
-    prepared = prepare(chosen)
+    prepared = prepare(continued(chosen))
     folder = folder_for(prepared.settings, Path.cwd())
     placed = prepared.settings.model_copy(update={"out": str(folder.path)})
     return replace(prepared, settings=placed)

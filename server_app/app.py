@@ -17,7 +17,7 @@ from server_app.patience import Patience
 from server_app.preparation import Prepared, prepare, simulated_secret
 from server_app.progress import Display
 from server_app.records import check_tensorboard
-from server_app.resuming import check_resumable
+from server_app.resuming import check_resumable, continued
 from server_app.roster import Roster
 from server_app.rounds import Rounds
 from server_app.run_folder import RunFolder, new_folder
@@ -32,7 +32,7 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     """Run the job that `context.run_config` describes."""
     started = time.monotonic()
-    prepared = prepare(anchored(Settings.parse(context.run_config), home()))
+    prepared = prepare(continued(anchored(Settings.parse(context.run_config), home())))
     settings, folder = prepared.settings, folder_for(prepared.settings, home())
     shown = bool(context.node_config.get("progress", True))
     # One BLAS thread: sums then keep their order, and the cores stay with the clients.

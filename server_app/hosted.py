@@ -8,7 +8,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType
 from flwr.serverapp import Grid
 from numpy.typing import NDArray
 
-from federation.errors import UserError
+from federation.errors import UserError, listed
 from federation.grid import instruction
 from federation.messages import MalformedError, Order, Report, bytes_in, bytes_record, unwrap, wrap
 from federation.seeds import Root, generator
@@ -45,8 +45,8 @@ def deal(
         ids = {name: node for node, name in nodes.items()}
         if missing := sorted(set(pinned) - ids.keys()):
             raise UserError(
-                f"The client table names nodes that are not connected: {', '.join(missing)}. "
-                f"Connected: {', '.join(sorted(ids))}. Start them, or correct the node column."
+                f"The client table names nodes that are not connected: {listed(missing)}. "
+                f"Connected: {listed(sorted(ids))}. Start them, or correct the node column."
             )
         return np.array([ids[name] for name in pinned], np.uint64)
     order = sorted(nodes, key=nodes.__getitem__)

@@ -2,11 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
-from federation.errors import RunError
+from federation.errors import RunError, listed
 from server_app.connection.opening import Connection
 from server_app.hosted import HostedExchange
 from server_app.outcome import Outcome
@@ -60,12 +59,8 @@ class Patience:
         nodes = {self._connection.nodes[int(self._exchange.hosts[c])] for c in outcome.dropped}
         reasons = Counter(outcome.dropped.values()).most_common(3)
         return RunError(
-            f"{what}. Missing or unusable nodes: {_listed(sorted(nodes))}. "
+            f"{what}. Missing or unusable nodes: {listed(sorted(nodes))}. "
             f"Clients dropped in round {outcome.round}: "
             f"{'; '.join(f'{count} for {reason}' for reason, count in reasons)}. "
             "Fix those nodes, then resume the run."
         )
-
-
-def _listed(names: Sequence[str], most: int = 20) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

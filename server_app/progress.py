@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from federation.errors import listed
 from federation.settings import Settings
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -96,10 +97,7 @@ class Display(ExitStack):
             )
         shares = {name: client["accepted_share"] for name, client in summary["clients"].items()}
         if seldom := sorted((s, name) for name, s in shares.items() if s < _SELDOM_ACCEPTED):
-            listed = ", ".join(f"{name} {share:.0%}" for share, name in seldom[:5])
-            lines["Least accepted"] = listed + (
-                f" and {len(seldom) - 5} more" if seldom[5:] else ""
-            )
+            lines["Least accepted"] = listed([f"{name} {share:.0%}" for share, name in seldom], 5)
         lines["Results"] = str(self._folder)
         for label, value in lines.items():
             self._console.print(f"{label:<15}", style="bold", end="")

@@ -22,10 +22,10 @@ from federation.settings import Settings
 from game.attackers import ATTACKERS
 from game.protection import Game, Turn, observe
 from learning.contract import Layout
+from strategies.answers import as_mask
 from strategies.contract import Floats, Mask, State
 from strategies.exchange import Updates
 from strategies.guards import GUARDS
-from strategies.protection import as_mask
 from strategies.strategy import RobustStrategy
 
 

@@ -1,10 +1,25 @@
 """Whether a stored run may go on under the settings given now."""
 
+from pathlib import Path
+
 from federation.errors import UserError
+from federation.settings import Settings
 from server_app.preparation import Prepared, result_settings
 from server_app.run_folder import RunFolder
 
 _ROUNDS = "num-server-rounds"
+_RESOLVED_AFRESH = {_ROUNDS, "observation-size", "action-space"}
+
+
+def continued(settings: Settings) -> Settings:
+    """In a resumed run, `auto` means what it meant at the start, whatever it means by now."""
+    folder = RunFolder(Path(settings.out))
+    if not (settings.resume and folder.started):
+        return settings
+    stored = result_settings(folder.settings())
+    if stored["env"] != settings.env:
+        return settings
+    return settings.filled({k: v for k, v in stored.items() if k not in _RESOLVED_AFRESH})
 
 
 def check_resumable(folder: RunFolder, prepared: Prepared) -> bool:

@@ -9,13 +9,13 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from federation.errors import RunError
 from federation.plugins import load
 from federation.seeds import Root, generator
 from game.placements import PLACEMENTS
 from game.protection import Game, Turn
+from strategies.answers import affordable, as_mask
 from strategies.contract import Guard, Inspection, Integers, Mask, State
-from strategies.exchange import Updates
+from strategies.exchange import Exchange, Updates
 from strategies.guards import GUARDS
 from strategies.strategy import RobustStrategy
 from strategies.weights import WeightsExchange
@@ -68,8 +68,9 @@ class StackelbergProtection(Strategy):
             "accuracy": accuracy,
             "strength": strength_of(self.guard),
         }
-        robust = isinstance(strategy, RobustStrategy)
-        self.exchange = strategy.exchange if robust else WeightsExchange(strategy)  # type: ignore[attr-defined]
+        self.exchange: Exchange = (
+            strategy.exchange if isinstance(strategy, RobustStrategy) else WeightsExchange(strategy)
+        )
         self.game: Game | None = None
         self.placement_state: State = {}
         self.guard_state: State = {}
@@ -102,7 +103,7 @@ class StackelbergProtection(Strategy):
         rng = generator(self.seed, "placement", server_round)
         turn = Turn(server_round, rng, self.placement_state, self.feedback)
         assert self.game
-        self.protected = _affordable(self.placement(self.game, turn), self.game)
+        self.protected = affordable(self.placement(self.game, turn), self.game)
         return messages
 
     def aggregate_train(
@@ -150,25 +151,3 @@ class StackelbergProtection(Strategy):
         self.feedback = np.zeros_like(self.protected)
         self.feedback[self.alarms] = True
         return updates.without(alarms, ALARM)
-
-
-def as_mask(kind: str, answer: object, size: int) -> Mask:
-    """A plug-in's answer as one flag per client."""
-    mask = np.asarray(answer)
-    if mask.shape != (size,) or mask.dtype != bool:
-        raise RunError(
-            f"The {kind} returned {mask.dtype} values of shape {mask.shape}. "
-            f"It must return {size} booleans, one per client."
-        )
-    return mask
-
-
-def _affordable(answer: object, game: Game) -> Mask:
-    protected = as_mask("placement", answer, len(game.damage))
-    cost = game.defense_cost[protected].sum()
-    if cost > game.defense_budget * (1 + 1e-6):
-        raise RunError(
-            f"The placement spent {cost:g} of a defense budget of {game.defense_budget:g}. "
-            "It must stay within game.defense_budget."
-        )
-    return protected

@@ -18,7 +18,7 @@ from federation.errors import RunError, UserError
 from federation.seeds import Root, generator
 from strategies.contract import LARGEST_VALUE, Context, Floats, State, Trusted
 from strategies.exchange import Exchange, Updates
-from strategies.rules import DEFAULT, chain
+from strategies.rules import chain
 from strategies.weights import LossFn, TrainFn, WeightsExchange
 
 
@@ -49,7 +49,7 @@ class RobustStrategy(Strategy):
 
     def __init__(
         self,
-        aggregator: str = DEFAULT,
+        aggregator: str = "ward",
         *,
         assumed_attackers: int | None = None,
         train_fn: TrainFn | None = None,

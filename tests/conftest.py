@@ -28,6 +28,16 @@ def _offline(tmp_path_factory):
 
 
 @pytest.fixture
+def inside_flower(monkeypatch):
+    """Flower makes messages only in a process that it has given an identity, here node 1's.
+
+    Its runtimes do that, and nothing public does.
+    """
+    for name in ("_run_id", "_node_id", "_task_id"):
+        monkeypatch.setattr(f"flwr.supercore.task_identity.TaskIdentity.{name}", 1)
+
+
+@pytest.fixture
 def cli(tmp_path):
     """Run the installed `fedward` command in the test's folder."""
 

@@ -9,17 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
+from fedward.cli.job import OutOption, ResumeFlag, SetOption, SourceArgument, overrides
 from fedward.cli.output import JsonFlag, print_json, reserved_stdout
-from fedward.cli.train import SetOption, SourceArgument
 
 app = typer.Typer(help="Run a federation of real machines.", no_args_is_help=True)
 
 Names = Annotated[list[str], typer.Argument(metavar="NODE...", help="A name for each node.")]
 ServerPath = Annotated[Path, typer.Argument(metavar="FOLDER", help="The server's folder.")]
-OutOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The run folder [default: new, under runs/]")
-]
-ResumeFlag = Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")]
 
 
 def _port(purpose: str) -> Any:
@@ -144,7 +140,7 @@ def run(
 
         return submit(site, job)
 
-    _carry_out(work, source, assignments, out, resume, as_json)
+    _carry_out(work, source, overrides(source, assignments, out, resume), as_json)
 
 
 @app.command()
@@ -165,23 +161,19 @@ def local(
 
         return run_locally(job, nodes)
 
-    _carry_out(work, source, assignments, out, resume, as_json)
+    _carry_out(work, source, overrides(source, assignments, out, resume), as_json)
 
 
 def _carry_out(
     work: Callable[[Any], dict[str, Any]],
     source: str | None,
-    assignments: list[str] | None,
-    out: Path | None,
-    resume: bool,
+    changes: dict[str, Any],
     as_json: bool,
 ) -> None:
     with _until_stopped(status=130), reserved_stdout():
-        from fedward import presets, training
+        from fedward import training
 
-        overrides: dict[str, Any] = dict(presets.parse_assignments(assignments or []))
-        overrides |= ({"out": out} if out else {}) | ({"resume": True} if resume else {})
-        job = training.job(source, **overrides)
+        job = training.job(source, **changes)
         try:
             summary = work(job)
         except KeyboardInterrupt:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from federation.errors import UserError
-from fedward.cli.train import SetOption
+from fedward.cli.job import SetOption
 
 _MOST_SEEDS = 100_000
 

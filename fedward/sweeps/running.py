@@ -78,7 +78,8 @@ def _announce(console: Console, planned: Plan, folder: SweepFolder) -> list[Job]
         for axis, *labels in zip(
             comparison.axes, *(c.labels for c in comparison.cells), strict=True
         ):
-            lines.append(f"{axis}: {', '.join(dict.fromkeys(labels))}")
+            separator = "; " if any("," in label for label in labels) else ", "
+            lines.append(f"{axis}: {separator.join(dict.fromkeys(labels))}")
         seeds = sorted({seed for cell in comparison.cells for seed in cell.runs})
         unbroken = len(seeds) > 3 and seeds[-1] - seeds[0] == len(seeds) - 1
         lines.append(f"seeds: {f'{seeds[0]}-{seeds[-1]}' if unbroken else str(seeds)[1:-1]}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flwr.app import Message
 
-from federation.errors import RunError, UserError
+from federation.errors import RunError, UserError, listed
 from federation.network import SITE_VARIABLE, Site
 from federation.stream import ATTACH, Invitation
 from server_app.connection.flower import Post
@@ -17,7 +17,6 @@ from strategies.exchange import error_reason
 _POLL_SECONDS = 0.05
 _REINVITE_SECONDS = 2.0
 _SETTLE_SECONDS = 1.0
-_MOST_NAMED = 20
 
 
 def read_site() -> Site | None:
@@ -98,9 +97,8 @@ def too_few(
         for node, name in names.items()
         if node not in present
     ]
-    more = f" and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
     return RunError(
         f"Only {len(present)} of the {needed} nodes needed joined the run. Missing: "
-        f"{'; '.join(missing[:_MOST_NAMED])}{more}. Start or repair them, raise node-wait, or "
+        f"{listed(missing, separator='; ')}. Start or repair them, raise node-wait, or "
         "lower min-nodes."
     )

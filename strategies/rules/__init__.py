@@ -6,8 +6,6 @@ from federation import plugins
 from strategies.rules import coordinate, distance, reference, steps, ward
 from strategies.rules.chaining import Chain, misplaced
 
-DEFAULT = "ward"
-
 AGGREGATORS: dict[str, Any] = {
     "ward": ward.ward,
     "mean": coordinate.mean,

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import pytest
 from flwr.app import ConfigRecord, Error, Message, MessageType, Metadata, RecordDict
-from flwr.supercore.task_identity import TaskIdentity
 
 from client_app.dial import attend
 from federation.errors import RunError, UserError
@@ -97,9 +96,7 @@ def connected(link, **changes):
 
 
 @pytest.fixture(autouse=True)
-def _as_under_deploy_server(monkeypatch, tmp_path):
-    for name in ("_task_id", "_run_id", "_node_id"):
-        monkeypatch.setattr(TaskIdentity, name, SUPERLINK)
+def _as_under_deploy_server(inside_flower, monkeypatch, tmp_path):
     address = f"127.0.0.1:{free_ports(1)[0]}"
     site = Site(stream_address=address, nodes={LAB: "lab", PLANT: "plant"})
     (tmp_path / "site.json").write_text(site.model_dump_json())

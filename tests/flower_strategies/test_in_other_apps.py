@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg, FedMedian
-from flwr.supercore.task_identity import TaskIdentity
 
 from federation.errors import UserError
 from federation.grid import PollingGrid
@@ -19,12 +18,7 @@ START = {
 NODES = [2**63 + n for n in range(9)]
 BAD = NODES[4]
 
-
-@pytest.fixture(autouse=True)
-def _inside_flower(monkeypatch):
-    """Flower's own strategies make messages only in a process that has an identity."""
-    for name in ("_run_id", "_node_id", "_task_id"):
-        monkeypatch.setattr(TaskIdentity, name, 1)
+pytestmark = pytest.mark.usefixtures("inside_flower")
 
 
 def record(arrays):

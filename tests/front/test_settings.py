@@ -1,3 +1,4 @@
+import inspect
 import tomllib
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from federation.settings import Settings
 from fedward import presets
 from fedward.catalog import settings_reference
 from server_app.preparation import prepare
+from strategies import RobustStrategy, StackelbergProtection
 
 ROOT = Path(__file__).parents[2]
 
@@ -15,6 +17,18 @@ ROOT = Path(__file__).parents[2]
 def test_pyproject_declares_every_setting_at_its_default():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["flwr"]["app"]["config"]
     assert declared == Settings().flat()
+
+
+@pytest.mark.parametrize(
+    ("function", "names"),
+    [
+        (RobustStrategy, ["aggregator"]),
+        (StackelbergProtection, ["placement", "guard", "defense_share", "attack_share"]),
+    ],
+)
+def test_the_strategies_have_the_defaults_of_a_run(function, names):
+    parameters = inspect.signature(function).parameters
+    assert [parameters[name].default for name in names] == [getattr(Settings(), n) for n in names]
 
 
 def test_the_reference_says_what_the_model_says():

@@ -1,0 +1,30 @@
+"""Checks on what a placement, an attacker or a guard answers, since each may be a user's."""
+
+import numpy as np
+
+from federation.errors import RunError
+from game.arrays import Mask
+from game.protection import Game
+
+
+def as_mask(kind: str, answer: object, size: int) -> Mask:
+    """The answer as one flag per client."""
+    mask = np.asarray(answer)
+    if mask.shape != (size,) or mask.dtype != bool:
+        raise RunError(
+            f"The {kind} returned {mask.dtype} values of shape {mask.shape}. "
+            f"It must return {size} booleans, one per client."
+        )
+    return mask
+
+
+def affordable(answer: object, game: Game) -> Mask:
+    """A placement's answer as a protected set within the budget."""
+    protected = as_mask("placement", answer, game.size)
+    cost = game.defense_cost[protected].sum()
+    if cost > game.defense_budget * (1 + 1e-6):
+        raise RunError(
+            f"The placement spends {cost:g}. It must keep to {game.defense_budget:g}, "
+            "which is game.defense_budget."
+        )
+    return protected
