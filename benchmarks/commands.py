@@ -54,6 +54,7 @@ def main():
         for env in ("CartPole-v1", "Ant-v5"):  # Fills Numba's cache, and warms this process.
             fedward.train(out=next(new), env=env, num_server_rounds=2, final_episodes=1)
         fedward.plan(tables[30])
+        run("incentives", tables[30])
 
         header("Command", "Seconds", "Against its imports", "From Python")
         measure("`--help`", "typer", "--help")

@@ -11,8 +11,7 @@ from federation.errors import UserError, unknown
 from federation.network import NetworkSettings
 from federation.section import Auto, Section
 from federation.task import TaskSettings, resolve_task
-
-MAX_CLIENTS = 10_000
+from game.population import MAX_CLIENTS
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Fraction = Annotated[float, Field(gt=0, le=1)]

@@ -4,6 +4,9 @@ import numpy as np
 
 from game.arrays import Floats
 
+MAX_CLIENTS = 10_000
+"""In a run or a table, generated or not."""
+
 _TIERS = np.array([[10.0, 5.0, 3.0], [4.0, 2.0, 2.0], [1.0, 1.0, 1.0]])
 
 

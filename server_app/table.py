@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from federation.errors import UserError
-from federation.settings import MAX_CLIENTS
+from game.population import MAX_CLIENTS
 from server_app.table_numbers import Cell, parse_numbers
 
 PLAN_COLUMNS = ("damage", "defense_cost", "attack_cost")

@@ -3,7 +3,7 @@
 import pytest
 
 from federation.errors import UserError
-from federation.settings import MAX_CLIENTS
+from game.population import MAX_CLIENTS
 from server_app.table import INCENTIVE_COLUMNS, PLAN_COLUMNS, read_table
 
 HEADER = "client,damage,defense_cost,attack_cost\n"
