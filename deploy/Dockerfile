@@ -10,6 +10,7 @@ RUN apt-get update \
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY client_app client_app
+COPY compiled compiled
 COPY federation federation
 COPY fedward fedward
 COPY game game

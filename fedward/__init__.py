@@ -9,6 +9,17 @@ if TYPE_CHECKING:
 
 __all__ = ["plan", "train"]
 
+APP_PACKAGES = (
+    "client_app",
+    "compiled",
+    "federation",
+    "game",
+    "learning",
+    "server_app",
+    "strategies",
+)
+"""What a server or a node needs. With `fedward` itself, these are all of the project's packages."""
+
 _HOMES = {"plan": "fedward.planning", "train": "fedward.training"}
 
 

@@ -12,10 +12,10 @@ from flwr.app import Context, RecordDict
 
 from client_app.app import app
 from client_app.host import release
+from compiled import start_numba
 from federation.errors import RunError
 from federation.grid import Answer, CarrierGrid, answer
 from federation.stream import frame, unframe
-from learning.compiled import start_numba
 
 _HERE = 1
 _SECONDS_TO_CLOSE = 5

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numba import njit
 
+from compiled import kernel
 from game.arrays import Floats
 
 
@@ -101,7 +101,7 @@ class EffortGame:
         )
 
 
-@njit(cache=True)
+@kernel
 def _respond(
     efforts: Floats,
     influence: Floats,
@@ -140,7 +140,7 @@ def _respond(
     return largest_gain, largest_move
 
 
-@njit(cache=True)
+@kernel
 def _best_level(slope: float, curvature: float, least: float, most: float) -> float:
     """The s in [least, most] that maximizes slope·s + curvature·s²."""
     if curvature < 0:
@@ -148,7 +148,7 @@ def _best_level(slope: float, curvature: float, least: float, most: float) -> fl
     return most if slope + curvature * (least + most) > 0 else least
 
 
-@njit(cache=True)
+@kernel
 def _best_spread(slope: Floats, curvature: float, least: float, most: float, best: Floats) -> None:
     """The same over all rounds, when the bounds hold for the total."""
     if curvature >= 0:  # A convex payoff peaks in a corner: everything in the best-paid round.

@@ -7,8 +7,8 @@ them backwards through the channel, one client at a time, gives H(x) for every x
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
+from compiled import kernel
 from game.arrays import Floats, Indices, Mask
 from game.knapsack import allowance
 from game.protection import Game
@@ -101,7 +101,7 @@ def _frontiers(
     return starts, sets, costs[sets], worth[undominated]
 
 
-@njit(cache=True)
+@kernel
 def _join(
     low_starts: Indices,
     low_sets: Indices,
@@ -132,7 +132,7 @@ def _join(
             replies[high, low] = low_sets[reply] | high_sets[partner[reply]] << half
 
 
-@njit(cache=True)
+@kernel
 def _blur(table: Floats, start: int, stop: int, accuracy: float) -> None:
     """Turn a function of the signal into its expectation given x, for clients `start` to `stop`."""
     for client in range(start, stop):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import njit
 
+from compiled import kernel, kernel_with
 from game.arrays import Floats, Indices, Mask
 
 EXACT_CLIENTS = 20
@@ -82,7 +82,7 @@ def pack(priority: Floats, cost: Floats, budget: float) -> Mask:
     return chosen
 
 
-@njit(cache=True)
+@kernel
 def _first_fit(order: Indices, cost: Floats, room: float, chosen: Mask) -> None:
     for client in order:
         if cost[client] <= room:
@@ -90,7 +90,7 @@ def _first_fit(order: Indices, cost: Floats, room: float, chosen: Mask) -> None:
             chosen[client] = True
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _solve_rows(
     values: Floats,
     costs: Floats,
@@ -124,7 +124,7 @@ def _solve_rows(
     return proved
 
 
-@njit(cache=True, inline="always")
+@kernel_with(inline="always")
 def _greedy_route(items: Floats, count: int, capacity: float, taken: Mask) -> float:
     """The better of packing by density and the best single item. Returns its value."""
     room, total, single = capacity, 0.0, 0
@@ -142,7 +142,7 @@ def _greedy_route(items: Floats, count: int, capacity: float, taken: Mask) -> fl
     return total
 
 
-@njit(cache=True, inline="always")
+@kernel_with(inline="always")
 def _exact_route(
     items: Floats,
     count: int,

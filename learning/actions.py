@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from learning.compiled import kernel, normal, uniform
+from compiled import kernel
+from learning.arithmetic import normal, uniform
 from learning.contract import Floats, Integers, Keys, Play
 
 _SAMPLE, _GREEDY, _FLIP, _RANDOM = map(int, (Play.SAMPLE, Play.GREEDY, Play.FLIP, Play.RANDOM))

@@ -7,13 +7,12 @@ every sum is fixed.
 
 from typing import Any
 
-import numba
 import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  Numba's BLAS. Limits on threads reach it once loaded.
 import torch
 from torch import Tensor
 
-from learning.compiled import kernel
+from compiled import kernel, kernel_with
 from learning.contract import Floats, Integers
 from learning.inference import activate, forward, workspace
 
@@ -21,7 +20,7 @@ _FEW_WEIGHTS = 1000
 """Up to this many, plain loops are faster than calls to BLAS."""
 
 # Sums over time vectorize only if they may be reordered.
-_summing = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+_summing = kernel_with(fastmath={"reassoc"})
 
 
 class FusedPerceptron(torch.autograd.Function):

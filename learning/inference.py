@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from learning.compiled import kernel, polynomial
+from compiled import kernel
+from learning.arithmetic import polynomial
 from learning.contract import Floats, Integers
 
 VECTOR = 8

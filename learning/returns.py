@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from learning.compiled import kernel
+from compiled import kernel
 from learning.contract import Floats
 from learning.experience import CUT, GOES_ON, Ends
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learning.compiled import kernel
+from compiled import kernel
 from learning.contract import Floats, Integers
 
 ALIGNMENT = 32

@@ -11,16 +11,11 @@ from pathlib import Path
 import tomli_w
 
 from federation.settings import Settings
+from fedward import APP_PACKAGES
 
-_PACKAGES = ("client_app", "federation", "game", "learning", "server_app", "strategies")
 
-
-def assemble(app: Path, plugins: Collection[str], *, with_fedward: bool) -> None:
-    """Write the app into a new folder.
-
-    With `with_fedward`, every machine runs this machine's fedward, as under `flwr run`. Without
-    it they run their own, and numba finds the kernels that it has already compiled.
-    """
+def assemble(app: Path, plugins: Collection[str]) -> None:
+    """Write the app into a new folder. Every machine then runs this machine's fedward."""
     app.mkdir()
     components = {"serverapp": "server_app.app:app", "clientapp": "client_app.app:app"}
     flower = {"publisher": "fedward", "components": components, "config": Settings().flat()}
@@ -29,7 +24,7 @@ def assemble(app: Path, plugins: Collection[str], *, with_fedward: bool) -> None
     (app / "pyproject.toml").write_text(text, encoding="utf-8")
     # Installed plug-ins stay out: each machine installs those for itself.
     here = [place for place in _places(_imported(plugins)) if place.parent.samefile(Path.cwd())]
-    for place in here + _places(_PACKAGES if with_fedward else ()):
+    for place in here + _places(APP_PACKAGES):
         for source in place.rglob("*.py") if place.is_dir() else [place]:
             target = app / source.relative_to(place.parent)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +34,7 @@ def assemble(app: Path, plugins: Collection[str], *, with_fedward: bool) -> None
 def _imported(plugins: Collection[str]) -> set[str]:
     """The plug-ins and all that is imported by now, which includes what they need."""
     tops = {name.partition(".")[0] for name in (*plugins, *(sys.modules if plugins else ()))}
-    return tops - {"__main__", "fedward", *_PACKAGES}
+    return tops - {"__main__", "fedward", *APP_PACKAGES}
 
 
 def _places(modules: Iterable[str]) -> list[Path]:

@@ -23,13 +23,13 @@ _CHATTER = re.compile(r"\S*INFO |Using SuperLink|Successfully installed")
 _FAILURE = "ServerApp failed with exception: "
 
 
-def submit(server: ServerFolder, job: Prepared, *, with_fedward: bool = True) -> dict[str, Any]:
+def submit(server: ServerFolder, job: Prepared) -> dict[str, Any]:
     """Run `job`, whose `out` is an absolute path, and return its summary."""
     with tempfile.TemporaryDirectory(prefix="fedward-") as scratch:
         app, config = Path(scratch, "app"), Path(scratch, "run.toml")
         # With server-env none, the server has not imported the environment's module.
         module, named, _ = job.settings.env.partition(":")
-        assemble(app, [*job.plugin_files, *([module] if named else [])], with_fedward=with_fedward)
+        assemble(app, [*job.plugin_files, *([module] if named else [])])
         config.write_text(tomli_w.dumps(job.settings.flat()), encoding="utf-8")
         flwr = FlowerCli(server, Path(scratch, "flower"))
         try:

@@ -57,7 +57,7 @@ def run_locally(job: Prepared, count: int | None) -> dict[str, Any]:
             if not nginx:  # The proxy guards against other machines, and loopback has none.
                 folder = replace(folder, superlink=join_address(LOOPBACK, server.ports.control))
             node.enter_context(running_node(folder, root / "nodes" / name, {}, log))
-        return submit(server, job, with_fedward=False)
+        return submit(server, job)
 
 
 def _close_together(stacks: list[ExitStack]) -> None:

@@ -91,5 +91,5 @@ def interrupt_on_termination() -> None:
 
 
 def state_folder(name: str) -> Path:
-    """A service's own Flower folder. It keeps the apps that were run, with their kernels."""
+    """A service's own Flower folder. It keeps the apps that were run."""
     return home() / "state" / name

@@ -7,7 +7,7 @@ from contextlib import chdir, contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
 
-_OURS = {"client_app", "federation", "fedward", "game", "learning", "server_app", "strategies"}
+from fedward import APP_PACKAGES
 
 
 @contextmanager
@@ -29,8 +29,8 @@ def working_in(folders: Sequence[Path]) -> Iterator[dict[str, Path]]:
         with chdir(folders[0]):
             yield loaded
     finally:
-        new = sys.modules.keys() - before
-        tops = {name for name in new - _OURS if "." not in name and _lives_in(name, folders)}
+        new = sys.modules.keys() - before - {"fedward", *APP_PACKAGES}
+        tops = {name for name in new if "." not in name and _lives_in(name, folders)}
         for name in [name for name in new if name.partition(".")[0] in tops]:
             if file := getattr(sys.modules.pop(name), "__file__", None):
                 loaded[name] = Path(file)

@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 from numpy.typing import NDArray
 
+from compiled import kernel
 from learning.actions import choose_discrete
-from learning.compiled import derive, kernel, polynomial, uniform
+from learning.arithmetic import derive, polynomial, uniform
 from learning.contract import Floats, Integers, Jobs, Keys, Play
 from learning.environments import Task, is_plain
 from learning.experience import CUT, TERMINATED, Experience, plays_of

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from learning.actions import to_commands
-from learning.compiled import derive
+from learning.arithmetic import derive
 from learning.contract import Floats, Integers, Jobs, Keys, Play
 from learning.environments import Task, spaces_of
 from learning.experience import CUT, GOES_ON, Ends, Experience, plays_of

@@ -18,7 +18,7 @@ import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
 
-from learning.compiled import kernel
+from compiled import kernel
 from learning.contract import Floats, Integers
 from learning.environments import is_plain
 from learning.experience import CUT, TERMINATED, Ends

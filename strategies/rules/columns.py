@@ -7,8 +7,8 @@ tile of columns with vector instructions, inside the cache.
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
+from compiled import kernel
 from strategies.contract import Floats, Integers
 
 _TILE = 128
@@ -45,7 +45,7 @@ def _network(size: int) -> np.ndarray:
     return np.concatenate(pairs).astype(np.uint32)
 
 
-@njit(cache=True)
+@kernel
 def _sort_tile(
     rows: Floats, chosen: Integers, start: int, network: np.ndarray, tile: Floats
 ) -> None:
@@ -64,7 +64,7 @@ def _sort_tile(
             keys[i, j] = _ordered(keys[i, j])
 
 
-@njit(cache=True)
+@kernel
 def _ordered(bits: np.int32) -> np.int32:
     """Turn a float's bits into an integer that sorts as the float does, or back again.
 
@@ -73,7 +73,7 @@ def _ordered(bits: np.int32) -> np.int32:
     return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
 
 
-@njit(cache=True)
+@kernel
 def _trimmed_mean(rows: Floats, network: np.ndarray, cut: int) -> Floats:
     count, width = rows.shape
     everyone, tile = np.arange(count), np.zeros((count, _TILE), np.float32)
@@ -89,7 +89,7 @@ def _trimmed_mean(rows: Floats, network: np.ndarray, cut: int) -> Floats:
     return result
 
 
-@njit(cache=True)
+@kernel
 def _mean_around_median(rows: Floats, chosen: Integers, network: np.ndarray, keep: int) -> Floats:
     count, width = len(chosen), rows.shape[1]
     tile, result = np.zeros((count, _TILE), np.float32), np.empty(width, np.float32)

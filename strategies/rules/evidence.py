@@ -7,8 +7,8 @@ Adam is easiest to push. So every update is seen twice: as sent, and whitened by
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from compiled import kernel
 from strategies.contract import Floats, Integers, State, Trusted
 from strategies.rules.geometry import (
     Doubles,
@@ -132,7 +132,7 @@ class _Whitening:
         return np.subtract(rows, noisy_part, out=noisy_part)
 
 
-@njit(cache=True)
+@kernel
 def _restraint(fit: Doubles, to_median: Doubles, record: Doubles) -> tuple[Doubles, Doubles]:
     """From `fit` for a clean record to (median / length)² for a habit, and the next record."""
     habit = np.minimum(np.maximum(record - _SELDOM_LONG, 0), 1)
@@ -180,7 +180,7 @@ def _agreement(
     return _standard_scores(sizes * cosines, say + 1e-6, own is not None)
 
 
-@njit(cache=True)
+@kernel
 def _standard_scores(alignment: Doubles, weights: Doubles, overrules: bool) -> Doubles:
     """Deviations from a mark. Only the server's own update `overrules` a majority.
 

@@ -4,9 +4,9 @@ Sums of squares are float64, so neither a huge nor a tiny update distorts them.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from compiled import kernel, kernel_with
 from strategies.contract import Floats
 
 Doubles = NDArray[np.float64]
@@ -15,7 +15,7 @@ _NEGLIGIBLE = 1e-20
 """A shorter vector has no direction: scaling it up would overflow float32."""
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@kernel_with(fastmath={"reassoc", "contract"})
 def norms(rows: Floats) -> Doubles:
     """‖gᵢ‖."""
     result = np.empty(len(rows))
@@ -27,7 +27,7 @@ def norms(rows: Floats) -> Doubles:
     return result
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@kernel_with(fastmath={"reassoc", "contract"})
 def distances(rows: Floats, point: Floats) -> Doubles:
     """‖gᵢ − point‖."""
     result = np.empty(len(rows))
@@ -83,7 +83,7 @@ def middle(values: np.ndarray) -> float:
     return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
-@njit(cache=True)
+@kernel
 def weighted_median(values: Doubles, weights: Doubles) -> float:
     """The least value that has half of the weight at or below it."""
     half, below = weights.sum() * (0.5 - 1e-9), 0.0

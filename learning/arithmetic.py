@@ -1,4 +1,4 @@
-"""The numba options that all kernels share, and the arithmetic that they are built from.
+"""The arithmetic that the rollouts' kernels are built from.
 
 There is no fast-math, so a lane's result is the same in every position of a vector register.
 A random number is a function of (key, counter), so no kernel has a generator to share.
@@ -7,10 +7,9 @@ A random number is a function of (key, counter), so no kernel has a generator to
 import math
 from typing import Any
 
-import numba
 import numpy as np
 
-kernel = numba.njit(cache=True, error_model="numpy")
+from compiled import kernel
 
 
 @kernel
@@ -42,8 +41,3 @@ def normal(key: np.uint64, counter: int) -> float:
     """A standard normal draw, by Box and Muller's method."""
     radius = math.sqrt(-2 * math.log(1 - uniform(key, 2 * counter)))
     return radius * math.cos(2 * math.pi * uniform(key, 2 * counter + 1))
-
-
-def start_numba() -> None:
-    """Pay now for the half second that a process's first kernel takes."""
-    uniform(np.uint64(0), 0)
