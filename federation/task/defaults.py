@@ -60,11 +60,13 @@ _PPO_BY_TASK: dict[str, dict[str, Any]] = {
     # A gait that can fall takes longer to settle.
     "Hopper": _UPRIGHT,
     "Walker2d": _UPRIGHT,
-    # Once falls are rare the updates are mostly noise, and the steps must become small.
+    # In short fragments few clients see a fall, and no defense lets a few outweigh the rest.
     "InvertedPendulum": {
+        "fragment-steps": 500,
         "server-optimizer": "adam",
-        "learning-rate": 1e-3,
-        "learning-rate-halving": 200,
+        "learning-rate-halving": 50,
+        "num-server-rounds": 200,
+        "evaluate-every": 10,
     },
     # A stroke pays off only hundreds of steps later.
     "Swimmer": {"discount": 0.9995, "gae-lambda": 0.99, "fragment-steps": 256},
