@@ -24,7 +24,7 @@ def affordable(answer: object, game: Game) -> Mask:
     cost = game.defense_cost[protected].sum()
     if cost > game.defense_budget * (1 + 1e-6):
         raise RunError(
-            f"The placement spends {cost:g}. It must keep to {game.defense_budget:g}, "
-            "which is game.defense_budget."
+            f"The placement spends {cost:g} of a defense budget of {game.defense_budget:g}. "
+            "It must stay within game.defense_budget."
         )
     return protected

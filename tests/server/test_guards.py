@@ -34,16 +34,18 @@ def tally(events):
 
 
 @pytest.mark.parametrize(
-    ("guard", "attack", "least", "most_false"),
+    ("guard", "attack", "seeds", "least", "most_false"),
     [
-        ("screen", "gradient-noise", 0.9, 0.01),
-        ("replay", "action-flip", 1, 0),
-        ("replay", "alie(z=0.1)", 1, 0),
+        ("screen", "gradient-noise", 6, 0.9, 0.01),  # A rate needs more than one run's checks.
+        ("replay", "action-flip", 1, 1, 0),
+        ("replay", "alie(z=0.1)", 1, 1, 0),
     ],
 )
-def test_a_guard_catches_the_attacked_alone(tmp_path, guard, attack, least, most_false):
-    attacked, honest = tally(train(tmp_path, guard=guard, attack=attack, placement="random")[1])
-    assert min(len(attacked), len(honest)) >= 10
+def test_a_guard_catches_the_attacked_alone(tmp_path, guard, attack, seeds, least, most_false):
+    settings = {"guard": guard, "attack": attack, "placement": "random"}
+    runs = (train(tmp_path / str(seed), seed=seed, **settings)[1] for seed in range(seeds))
+    attacked, honest = tally([event for events in runs for event in events])
+    assert min(len(attacked), len(honest)) >= 10 * seeds
     assert np.mean(attacked) >= least
     assert np.mean(honest) <= most_false
 
