@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from testbed.hosts import SERVER_ADDRESS, Testbed, isolate, shell, until
+from timing import header, row
 
 from fedward.deployment.folders import Ports, initialize
 from server_app.run_folder import RunFolder
@@ -42,7 +43,7 @@ failed = []
 
 
 def report(check, passed, seen):
-    print(f"| {check} | {'pass' if passed else 'FAIL'} | {seen} |", flush=True)
+    row(check, "pass" if passed else "FAIL", seen)
     if not passed:
         failed.append(check)
 
@@ -266,7 +267,7 @@ def main():
     bed.start_server()
     for name in bed.nodes:
         bed.start_node(name)
-    print("| Check | Result | Seen |\n|---|---|---|")
+    header("Check", "Result", "Seen")
     for name in chosen:
         drills[name](bed)
     for host in reversed(bed.services):
