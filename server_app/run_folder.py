@@ -4,7 +4,7 @@ import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -91,6 +91,12 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def await_release(self, seconds: float) -> None:
+        """Wait, for at most this long, until no process holds the folder."""
+        if self.started:
+            with suppress(Timeout), FileLock(self.path / _LOCK, timeout=seconds):
+                pass
 
     def write_start(self, settings: Settings, identity: Mapping[str, Any], secret: bytes) -> None:
         """Record what this run is. On a resume, that brings the number of rounds up to date."""

@@ -18,6 +18,7 @@ from fedward.deployment.processes import running
 from server_app.preparation import Prepared
 from server_app.run_folder import RunFolder
 
+_STOP_SECONDS = 60
 _TRACEBACK = "ServerApp raised an exception"
 _CHATTER = re.compile(r"\S*INFO |Using SuperLink|Successfully installed")
 _FAILURE = "ServerApp failed with exception: "
@@ -25,6 +26,7 @@ _FAILURE = "ServerApp failed with exception: "
 
 def submit(server: ServerFolder, job: Prepared) -> dict[str, Any]:
     """Run `job`, whose `out` is an absolute path, and return its summary."""
+    folder = RunFolder(Path(job.settings.out))
     with tempfile.TemporaryDirectory(prefix="fedward-") as scratch:
         app, config = Path(scratch, "app"), Path(scratch, "run.toml")
         # With server-env none, the server has not imported the environment's module.
@@ -41,9 +43,11 @@ def submit(server: ServerFolder, job: Prepared) -> dict[str, Any]:
         except KeyboardInterrupt:
             with suppress(RunError):
                 flwr("stop", run)
+                # The ServerApp learns of that seconds later, and a resume would find it there.
+                folder.await_release(_STOP_SECONDS)
             raise
         _check_status(flwr, run, traceback)
-    return RunFolder(Path(job.settings.out)).summary() or {}
+    return folder.summary() or {}
 
 
 def _follow(flwr: FlowerCli, run: str) -> str:

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import time
+from threading import Timer
 
 import pytest
 from filelock import FileLock
@@ -10,6 +11,7 @@ from filelock import FileLock
 import fedward
 from federation.errors import RunError, UserError
 from server_app import rounds
+from server_app.run_folder import RunFolder
 
 ATTACKED = {"attack": "gradient-noise", "reshuffle-every": 7, "num-clients": 8, "local-work": 2}
 RESULTS = ("policy.safetensors", "best-policy.safetensors", "metrics.csv", "events.jsonl")
@@ -139,6 +141,17 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path, resume):
 def test_a_run_in_progress_keeps_others_out(tmp_path):
     with FileLock(tmp_path / ".lock"), pytest.raises(UserError, match="Another process"):
         train(tmp_path)
+
+
+def test_a_run_resumes_at_once_after_waiting_for_its_last_holder(tmp_path):
+    train(tmp_path, rounds=2)
+    holder = FileLock(tmp_path / ".lock", thread_local=False)
+    holder.acquire()
+    Timer(0.5, holder.release).start()
+    RunFolder(tmp_path).await_release(60)
+    with FileLock(tmp_path / ".lock", blocking=False) as lock:
+        assert lock.is_locked
+    assert train(tmp_path, rounds=3, resume=True)["rounds"] == 3
 
 
 @pytest.mark.parametrize("message", ["table", "code"])
