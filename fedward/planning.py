@@ -15,7 +15,7 @@ from federation.seeds import generator
 from fedward.plots import check_new_figure, plot_budget_curve
 from game.arrays import Mask
 from game.assessment import Assessment, assess_play, assess_sets, sample_size
-from game.knapsack import pack
+from game.knapsack import allowance, pack
 from game.mixture import draw
 from game.placements import PLACEMENTS, Placement
 from game.protection import Game, Turn
@@ -191,7 +191,7 @@ def _checked(text: str, place: Placement, game: Game, turn: Turn) -> Mask:
     except Exception as error:  # The user's code may raise anything.
         raise RunError(f"The placement {text!r} failed: {type(error).__name__}: {error}") from error
     try:
-        return affordable(answer, game)
+        return affordable(answer, game, allowance(game.defense_budget))
     except RunError as error:
         raise UserError(f"{text}: {error}") from None
 

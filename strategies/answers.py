@@ -18,11 +18,11 @@ def as_mask(kind: str, answer: object, size: int) -> Mask:
     return mask
 
 
-def affordable(answer: object, game: Game) -> Mask:
-    """A placement's answer as a protected set within the budget."""
+def affordable(answer: object, game: Game, most: float) -> Mask:
+    """A placement's answer as a set that costs at `most` the budget with room for rounding."""
     protected = as_mask("placement", answer, game.size)
     cost = game.defense_cost[protected].sum()
-    if cost > game.defense_budget * (1 + 1e-6):
+    if cost > most:
         raise RunError(
             f"The placement spends {cost:g} of a defense budget of {game.defense_budget:g}. "
             "It must stay within game.defense_budget."

@@ -103,7 +103,8 @@ class StackelbergProtection(Strategy):
         rng = generator(self.seed, "placement", server_round)
         turn = Turn(server_round, rng, self.placement_state, self.feedback)
         assert self.game
-        self.protected = affordable(self.placement(self.game, turn), self.game)
+        most = self.game.defense_budget * (1 + 1e-6)
+        self.protected = affordable(self.placement(self.game, turn), self.game, most)
         return messages
 
     def aggregate_train(

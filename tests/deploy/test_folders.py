@@ -44,11 +44,12 @@ def test_each_machine_gets_its_own_secret_and_no_other(cli, tmp_path):
 
 def test_secrets_stay_out_of_git_and_of_the_bundle(tmp_path):
     assemble(project := tmp_path / "app", [])
+    code = [bytes(path.relative_to(project)) for path in project.rglob("*.py")]
     initialize(project / "keys", "hub", ["lab"], Ports())
     shutil.copytree(project / "keys/nodes/lab", project / "moved")
     subprocess.run(["git", "init", "--quiet"], cwd=project, check=True)
     listed = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard"], cwd=project)
-    assert [name for name in listed.split() if not name.endswith(b".py")] == [b"pyproject.toml"]
+    assert sorted(listed.split()) == sorted([*code, b"pyproject.toml"])
     subprocess.run(["flwr", "build"], cwd=project, check=True, capture_output=True)
     with zipfile.ZipFile(next(project.glob("*.fab"))) as bundle:
         assert "pyproject.toml" in bundle.namelist()

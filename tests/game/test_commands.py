@@ -86,6 +86,8 @@ def test_a_users_placement_takes_options_and_is_held_to_the_rules(tmp_path, monk
     assert (plan.protected, plan.standard_error) == (["assembly-north"], 0)
     with pytest.raises(UserError, match=r"spends 9\.9"):
         fedward.plan(EXAMPLE, placement="own_placement:first(count=2)")
+    with pytest.raises(UserError, match=r"spends 9\.9"):
+        fedward.plan(EXAMPLE, placement="own_placement:first(count=2)", defense_budget=9.9 - 1e-7)
     with pytest.raises(RunError, match="ZeroDivisionError"):
         fedward.plan(EXAMPLE, placement="own_placement:first")
 
