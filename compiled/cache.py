@@ -28,20 +28,20 @@ class SourceLocator(InTreeCacheLocator):
         config: Any = numba.config
         owner = sys.prefix if os.access(sys.prefix, os.W_OK) else Path.home()
         base = config.CACHE_DIR or Path(owner, ".cache")
-        self._folder = Path(base, "fedward", digest(Path(file), _ROOT))
+        self._folder = Path(base, "fedward", _digest(Path(file)))
 
     def get_cache_path(self) -> str:
         return str(self._folder)
 
 
 @cache
-def digest(file: Path, root: Path) -> str:
-    """Of the file, and of the modules under `root` that it imports from, directly or not."""
+def _digest(file: Path) -> str:
+    """Of the file, and of fedward's modules that it imports from, directly or not."""
     sources, waiting = {}, [file]
     while waiting:
         if (path := waiting.pop()) not in sources and path.is_file():
             sources[path] = path.read_bytes()
             for name in re.findall(rb"^from ([\w.]+) import", sources[path], re.MULTILINE):
-                module = root.joinpath(*name.decode().split("."))
+                module = _ROOT.joinpath(*name.decode().split("."))
                 waiting += [module.with_suffix(".py"), module / "__init__.py"]
     return blake2b(b"\0".join(sources.values()), digest_size=12).hexdigest()
